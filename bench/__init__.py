@@ -1,0 +1,1 @@
+"""A benchmark harness for image translation and sim-to-real adaptation."""

@@ -1,0 +1,33 @@
+"""The `bench` command. Each subcommand has a module, and imports what is heavy inside its function."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bench.errors import BenchError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (BenchError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.option(
+    "--results",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results",
+    envvar="BENCH_RESULTS",
+    help="The folder of runs, scores and tables.  [default: ./results, or BENCH_RESULTS]",
+)
+@click.version_option(package_name="drivebench")
+@click.pass_context
+def main(ctx: click.Context, results: Path) -> None:
+    """Train, score and compare fog translators and sim-to-real adaptation methods."""
+    ctx.obj = results.expanduser()

@@ -1,0 +1,65 @@
+"""What every reader returns: frames made of fields, each decoded on demand."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+Split = Literal["train", "test"]
+
+CLASSES = (
+    "car", "building", "guard_rail", "pole", "road", "sky",
+    "terrain", "traffic_light", "traffic_sign", "truck", "van", "vegetation",
+)  # fmt: skip
+IGNORE = 255  # the label of a pixel that is neither trained on nor scored
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """One array of a frame. Its value depends on the files' bytes and the options alone, which are what is hashed."""
+
+    reader: Callable[..., np.ndarray]
+    files: tuple[Path, ...]
+    options: tuple[str | float, ...] = ()
+
+    def read(self) -> np.ndarray:
+        return self.reader(*self.files, *self.options)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One picture and what is known about it. A field's files may be absent until something needs them.
+
+    | Field                              | Array                                                                |
+    | image, right, pair                 | uint8 RGB, H x W x 3; `pair` is the aligned twin in the other domain |
+    | depth                              | float32 metres from the camera plane, H x W; 0 where unknown         |
+    | depth_velodyne, depth_improved     | the same, from the LiDAR's x axis or KITTI's annotated maps          |
+    | label                              | uint8 index into CLASSES, H x W; IGNORE where not scored             |
+    | stereo                             | float32 scalar: focal length x baseline / image width, in metres     |
+    """
+
+    name: str
+    """The image's path below the dataset's root, with forward slashes. Prediction folders mirror it."""
+    fields: Mapping[str, Field]
+    group: str | None = None
+    """The drive, world, city or clip. Frames of one group are not independent."""
+    scene: str | None = None
+    """Equal for frames that are pixel-aligned twins, such as a clear image and its foggy version."""
+
+
+@dataclass
+class Dataset:
+    name: str
+    """What tables call it: its registered name, its folder's name, or `demo`."""
+    layout: str
+    root: Path
+    list_frames: Callable[[Split], list[Frame]]
+    _splits: dict[Split, list[Frame]] = field(default_factory=dict, repr=False)
+
+    def frames(self, split: Split) -> list[Frame]:
+        """Listed on first use, since one split may need a download that the other does not."""
+        if split not in self._splits:
+            self._splits[split] = self.list_frames(split)
+        return self._splits[split]

@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from bench.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated(tmp_path_factory):
+    """One cache for the session, and none of the product's downloads."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("BENCH_OFFLINE", "1")
+        patch.delenv("BENCH_RESULTS", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("BENCH_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs real KITTI samples, which cannot be redistributed: set BENCH_TEST_DATA")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def results(tmp_path):
+    return tmp_path / "results"
+
+
+@pytest.fixture
+def bench(results):
+    """Run a command on the test's own store. It must succeed, or with `fails=True` give a clean error."""
+
+    def run(*arguments, fails=False):
+        result = CliRunner().invoke(main, ["--results", str(results), *map(str, arguments)], catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        return result
+
+    return run
