@@ -1,0 +1,1 @@
+"""The shape of registry files and of stored records."""

@@ -1,0 +1,109 @@
+"""Tasks, presets, stages and methods, as a registry file declares them."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from bench.schema.base import ImportPath, Model, Name
+
+Domain = Literal["source", "target"]
+Settings = dict[str, JsonValue]
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=32, le=4096, multiple_of=16)]
+
+
+class Recipe(Model):
+    """The settings that the trainer acts on. A stage's other settings go to its objective."""
+
+    size: tuple[Side, Side]
+    """Height and width of the network's input."""
+    batch: PositiveInt = 1
+    micro_batch: PositiveInt | None = None
+    """Split the batch into pieces of this size and add up their gradients."""
+    steps: NonNegativeInt | None = None
+    epochs: NonNegativeFloat = 0
+    """Sets the length where `steps` does not."""
+    epoch: PositiveInt | None = None
+    """Samples in an epoch; by default, the frames of the larger domain."""
+    lr_scale: PositiveFloat = 1
+    hold: Share = 1
+    """The share of training before the learning rate starts to fall linearly to zero."""
+    halve_at: tuple[Share, ...] = ()
+    margin: NonNegativeInt = 0
+    """Images are resized to `size` plus this, then cropped."""
+    crop: Literal["random", "centre"] = "random"
+    flip: bool = True
+    jitter: Share = 0
+    """Half of the samples get brightness, contrast and saturation factors from 1 - jitter to 1."""
+    rotate: NonNegativeFloat = 0
+    """Half of the samples turn by up to this many degrees. Stereo pairs never do."""
+
+
+class Task(Model):
+    source: Name
+    target: Name
+    """The registered datasets that stand in for --source and --target."""
+    truth: str | None = None
+    """The source field that supervised stages read."""
+    settings: Settings = Field(default_factory=dict)
+    """Given to supervised stages."""
+
+
+class DemoData(Model):
+    size: tuple[PositiveInt, PositiveInt]
+    train: PositiveInt
+    test: PositiveInt
+
+
+class Preset(Model):
+    description: str
+    demo: DemoData
+    budgets: dict[Name, Settings] = Field(default_factory=dict)
+    """Each replaces settings of the stages that name it."""
+
+
+class Stage(Model):
+    objective: ImportPath
+    version: int = 1
+    """Raise it when the objective computes something else from the same settings."""
+    budgets: tuple[Name, ...] = ()
+    reads: dict[Domain, tuple[str, ...]] = Field(default_factory=dict)
+    supervised: bool = False
+    """Takes the task's settings and, if it reads the source, the source's truth."""
+    inputs: dict[str, str] = Field(default_factory=dict)
+    """Constructor arguments from earlier stages: `stage` for its objective, `stage.name` for one of its modules."""
+    two_way: bool = False
+    """Has `to_target` and `to_source`, so it can be another method's translator."""
+    settings: Settings = Field(default_factory=dict)
+    choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+
+class Variant(Model):
+    """A method on one task. Its last stage is the one that predicts."""
+
+    supervision: str
+    stages: dict[Name, dict[str, JsonValue]] = Field(min_length=1)
+    """The fields of a Stage, over those of the shared stage that `use` names."""
+
+
+class Ablation(Model):
+    label: str
+    settings: Settings
+
+
+class Method(Model):
+    label: str
+    description: str = ""
+    control: bool = False
+    """A reference point, such as the unchanged input, and not a contender."""
+    default: bool = True
+    """Whether a bare `bench compare` includes it."""
+    tasks: dict[Name, Variant] = Field(min_length=1)
+    ablations: dict[Name, Ablation] = Field(default_factory=dict)
+
+
+class Sweep(Model):
+    """One method with one setting changed at a time."""
+
+    method: Name
+    vary: dict[str, tuple[JsonValue, ...]]

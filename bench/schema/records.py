@@ -1,0 +1,140 @@
+"""What the store holds. These are stored formats: a change needs a new FORMAT and a migration."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from bench.files import digest
+from bench.schema.base import ImportPath, Model, Name
+from bench.schema.methods import Domain, Recipe, Settings
+
+FORMAT = 1
+
+
+class Record(Model):
+    format: int = FORMAT
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class DataRef(Model):
+    name: str
+    """What tables call it: a registered name, a folder's name, or `demo`."""
+    spec: str
+    """How to ask for it again: a registered name, an absolute folder, or `demo`."""
+    frames: int | None = None
+    id: str | None = None
+    """A fingerprint of its images. Like `frames`, it is None for a domain that the method does not train on."""
+
+
+class DepthSource(Model):
+    """Where a depth-guided translator gets the depth of its images."""
+
+    kind: Literal["dataset", "folder", "model", "run"]
+    spec: str
+    """The folder, the hub id or the stage id."""
+    label: str
+    id: str
+    """Changes when the estimator's weights do."""
+
+
+class Reads(Model):
+    frames: int
+    fields: dict[str, str]
+    """The fingerprint of each field."""
+
+
+class Input(Model):
+    stage: "StageConfig"
+    module: str = ""
+
+
+class StageConfig(Model):
+    """All that one stage computes from, so equal stages have equal ids: `config.json`."""
+
+    name: Name
+    objective: ImportPath
+    version: str
+    params: Settings
+    recipe: Recipe
+    seed: int
+    reads: dict[Domain, Reads]
+    inputs: dict[str, Input] = Field(default_factory=dict)
+    depth: DepthSource | None = None
+    """Set if the stage, or its `predict`, reads the field `guide`."""
+
+    @cached_property
+    def id(self) -> str:
+        inputs = {argument: [given.stage.id, given.module] for argument, given in self.inputs.items()}
+        own = self.model_dump(mode="json", exclude={"name", "inputs", "depth"}, exclude_defaults=True)
+        return digest([own, inputs, self.depth and self.depth.id])
+
+    @property
+    def steps(self) -> int:
+        return self.recipe.steps or 0
+
+
+class Run(Record):
+    """A finished stage and its provenance: `run.json`, written last."""
+
+    steps: int
+    weights_sha256: str
+    parameters: int
+    """Trained in this stage."""
+    seconds: float
+    peak_memory_mb: float | None = None
+    device: str
+    precision: str
+    world_size: int = 1
+    commit: str | None = None
+    versions: dict[str, str] = Field(default_factory=dict)
+    imported: dict[str, str] = Field(default_factory=dict)
+    """For weights trained elsewhere, the SHA-256 of each file by its name."""
+
+
+class Entry(Record):
+    """One method, with one seed, entered in one benchmark. A table row is the entries that differ only in seed."""
+
+    method: Name
+    label: str
+    task: Name
+    ablation: str = ""
+    settings: Settings = Field(default_factory=dict)
+    """Those that differ from the preset."""
+    preset: str
+    """`imported` for weights trained elsewhere."""
+    seed: int
+    supervision: str
+    control: bool = False
+    data: dict[Domain, DataRef]
+    stages: tuple[str, ...]
+    """Ids in training order. The last one predicts, and its scores are this entry's."""
+    recipe: str
+    """Equal for entries whose stages differ only in seed. Entries with different recipes are never averaged."""
+    benchmark: Name | None = None
+    test: DataRef | None = None
+    """Both are None where there was nothing to score on."""
+
+    @property
+    def id(self) -> str:
+        return digest(self.model_dump(mode="json", exclude={"created", "format"}))
+
+
+class Score(Record):
+    """One stage's result under one protocol: `summary.json`, beside `per_image.csv`."""
+
+    id: str
+    stage: str
+    benchmark: Name
+    protocol: Name
+    version: int
+    options: Settings
+    """The protocol's, with `cap` where it has one."""
+    test: DataRef
+    metrics: dict[str, float | None]
+    """None where there is no finite value; `notes` then says why, under the same key."""
+    notes: dict[str, str] = Field(default_factory=dict)
+    details: dict[str, JsonValue] = Field(default_factory=dict)
+    """From the scorer: extractors, sample counts and warnings. From the evaluator: `parameters` (of the networks that
+    predict), `images_per_second` and `device`."""

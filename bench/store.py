@@ -1,0 +1,152 @@
+"""The results folder: stages by what they compute, their scores, and the entries that name them."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from bench.console import notice
+from bench.errors import BenchError
+from bench.files import atomic, write_text
+from bench.schema.records import FORMAT, Entry, Run, Score, StageConfig
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def read_record(kind: type[M], path: Path) -> M:
+    try:
+        values = json.loads(path.read_bytes())
+        if values.get("format", FORMAT) > FORMAT:
+            raise BenchError(
+                f"{path} has format {values['format']}, newer than this version's {FORMAT}. Upgrade bench."
+            )
+        return kind.model_validate(values)
+    except (ValueError, ValidationError) as error:
+        raise BenchError(f"{path} is damaged. Restore it from a copy, or delete it to have it made again.") from error
+
+
+def write_record(record: BaseModel, path: Path) -> None:
+    write_text(path, record.model_dump_json(indent=1) + "\n")
+
+
+@dataclass(frozen=True)
+class StageFolder:
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.name.rpartition("-")[2]
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.pt"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.jsonl"
+
+    @property
+    def done(self) -> bool:
+        return (self.path / "run.json").exists()
+
+    def config(self) -> StageConfig:
+        return read_record(StageConfig, self.path / "config.json")
+
+    def run(self) -> Run:
+        return read_record(Run, self.path / "run.json")
+
+    def history(self) -> list[dict[str, float]]:
+        """The step, the seconds so far and the mean of each loss, at each logged step."""
+        text = self.log.read_text(encoding="utf-8") if self.log.exists() else ""
+        return [json.loads(line) for line in text.split("\n")[:-1]]  # a killed writer leaves an unfinished last line
+
+    def status(self) -> str:
+        if self.done:
+            return "done"
+        try:
+            with FileLock(self.path / "lock", timeout=0):
+                return "failed" if (self.path / "error.txt").exists() else "stopped"
+        except Timeout:
+            return "running"
+
+    @contextmanager
+    def claim(self, config: StageConfig) -> Iterator[None]:
+        """Be the stage's only writer. The system frees the lock of a process that dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if self.status() == "running":
+            notice(f"Waiting for another process, which is training {self.path.name}.")
+        with FileLock(self.path / "lock"):
+            (self.path / "error.txt").unlink(missing_ok=True)
+            for partial in self.path.glob(".partial-*"):
+                partial.unlink()
+            if not self.done:
+                write_record(config, self.path / "config.json")
+            try:
+                yield
+            except Exception as error:
+                write_text(self.path / "error.txt", f"{error}\n")
+                raise
+
+    def finish(self, run: Run) -> None:
+        write_record(run, self.path / "run.json")
+        self.checkpoint.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def stages(self) -> list[StageFolder]:
+        return [StageFolder(path.parent) for path in sorted(self.root.glob("stages/*/config.json"))]
+
+    def find(self, stage_id: str) -> StageFolder | None:
+        return next((StageFolder(path) for path in sorted(self.root.glob(f"stages/*-{stage_id}"))), None)
+
+    def folder(self, config: StageConfig) -> StageFolder:
+        """Where a stage is or will be. An equal stage that another method trained under another name is the same."""
+        return self.find(config.id) or StageFolder(self.root / "stages" / f"{config.name}-{config.id}")
+
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        entries = (read_record(Entry, path) for path in self.root.glob("entries/[!.]*.json"))
+        return sorted(entries, key=lambda entry: entry.created)
+
+    def add_entry(self, entry: Entry) -> None:
+        write_record(entry, self.root / "entries" / f"{entry.method}-{entry.id}.json")
+
+    def scores(self, entry: Entry) -> list[Score]:
+        """An entry's scores under every protocol and cap, oldest first."""
+        paths = self.root.glob(f"scores/{entry.stages[-1]}/*/summary.json")
+        scores = sorted((read_record(Score, path) for path in paths), key=lambda score: score.created)
+        test = entry.test and entry.test.id
+        return [score for score in scores if score.benchmark == entry.benchmark and score.test.id == test]
+
+    def score_folder(self, stage_id: str, score_id: str) -> Path:
+        return self.root / "scores" / stage_id / score_id
+
+    def score(self, stage_id: str, score_id: str) -> Score | None:
+        path = self.score_folder(stage_id, score_id) / "summary.json"
+        return read_record(Score, path) if path.exists() else None
+
+    def add_score(self, score: Score, per_image: Sequence[Mapping[str, object]]) -> None:
+        folder = self.score_folder(score.stage, score.id)
+        with atomic(folder / "per_image.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(dict.fromkeys(key for row in per_image for key in row)))
+            writer.writeheader()
+            writer.writerows({key: as_cell(value) for key, value in row.items()} for row in per_image)
+        write_record(score, folder / "summary.json")
+
+
+def as_cell(value: object) -> object:
+    """A value for a CSV file, with text that a spreadsheet would run as a formula kept as text."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
