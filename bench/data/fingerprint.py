@@ -1,0 +1,91 @@
+"""Hashes of what a dataset holds, equal wherever it lies. File hashes are remembered in the cache."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+
+from bench.console import progress_bar
+from bench.data.dataset import Frame
+from bench.errors import BenchError
+from bench.files import cache_folder, digest, file_digest
+
+BATCH = 500  # files a query, and files hashed between two saves
+SETTLED_NS = 2 * 10**9  # a younger file could change again within one tick of a coarse file system's clock
+
+
+def fingerprint(frames: Sequence[Frame], field: str) -> str:
+    """One hash of the field's file contents and options, in the frames' order."""
+    return digest(field_digests(frames, field))
+
+
+def field_digests(frames: Sequence[Frame], field: str) -> list[str]:
+    """A hash of the field's file contents and options for each frame."""
+    fields = [frame.fields[field] for frame in frames]
+    hashes = _file_hashes(list(dict.fromkeys(str(file) for one in fields for file in one.files)))
+    spelt = cache(json.dumps)
+    return [
+        hashlib.sha256("".join([*(hashes[str(file)] for file in one.files), spelt(one.options)]).encode()).hexdigest()
+        for one in fields
+    ]
+
+
+def _file_hashes(paths: list[str]) -> dict[str, str]:
+    started, here = time.time_ns(), os.getcwd()
+    keys = {path: os.fsencode(path if os.path.isabs(path) else os.path.join(here, path)) for path in paths}
+    remembered = _recall(list(keys.values()))
+    hashes: dict[str, str] = {}
+    stamps: dict[str, str | None] = {}
+    for path, key in keys.items():
+        try:
+            status = os.stat(key)
+        except FileNotFoundError as error:
+            raise BenchError(f"{path} does not exist. `bench data check` lists what is missing.") from error
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if (row := remembered.get(key)) and row[0] == stamp:
+            hashes[path] = row[1]
+        else:
+            stamps[path] = stamp if started - status.st_ctime_ns > SETTLED_NS else None
+    for batch in _hash_batches(list(stamps)):
+        hashes |= batch
+        rows = [(keys[path], stamps[path], value) for path, value in batch.items() if stamps[path]]
+        with _memory() as memory:
+            memory.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", rows)
+    return hashes
+
+
+def _hash_batches(paths: list[str]) -> Iterator[dict[str, str]]:
+    if not paths:
+        return
+    with ThreadPoolExecutor() as pool, progress_bar() as bar:
+        task = bar.add_task("Hashing files", total=len(paths), detail="")
+        for start in range(0, len(paths), BATCH):
+            batch = paths[start : start + BATCH]
+            yield dict(zip(batch, pool.map(file_digest, map(Path, batch)), strict=True))
+            bar.advance(task, len(batch))
+
+
+def _recall(keys: list[bytes]) -> dict[bytes, tuple[str, str]]:
+    rows: list[tuple[bytes, str, str]] = []
+    with _memory() as memory:
+        for start in range(0, len(keys), BATCH):
+            batch = keys[start : start + BATCH]
+            rows += memory.execute(f"SELECT * FROM files WHERE path IN ({','.join('?' * len(batch))})", batch)
+    return {key: (stamp, value) for key, stamp, value in rows}
+
+
+@contextmanager
+def _memory() -> Iterator[sqlite3.Connection]:
+    path = cache_folder() / "hashes.sqlite"
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as memory, memory:
+            memory.execute("CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp, sha256) WITHOUT ROWID")
+            yield memory
+    except sqlite3.DatabaseError as error:
+        raise BenchError(f"{path} cannot be used ({error}). Delete it, or set BENCH_CACHE to a local disk.") from error

@@ -1,0 +1,83 @@
+"""Tell from a folder which dataset it holds."""
+
+import re
+from pathlib import Path
+
+from bench.console import notice
+from bench.data.dataset import Dataset
+from bench.data.images import SUFFIXES, entries, find_names
+from bench.data.layouts import cityscapes, folders, gasda, kitti_2015, kitti_raw, own, vkitti
+from bench.data.layouts.base import Layout
+from bench.errors import BenchError, some, unknown
+
+ROLES = ("vkitti", "kitti", "kitti-stereo", "kitti-semantics", "clear", "foggy")
+PUBLISHED = (kitti_raw.LAYOUT, kitti_2015.LAYOUT, vkitti.VERSION_1, vkitti.VERSION_2, cityscapes.LAYOUT)
+LAYOUTS = (*PUBLISHED, folders.DOMAINS, own.LAYOUT)
+
+# Folders whose pictures are not photographs, and folders that only a structured dataset has.
+MAPS = (
+    r"depths?|labels?|semantic\w*|instance\w*|disp_\w+|disparity|flow_\w+|obj_map|proj_depth|gtFine|gtCoarse"
+    r"|(class|instance)Segmentation|(for|back)ward(Scene)?Flow|vkitti_[\d.]+_(?!rgb)\w+"
+)
+STRUCTURE = rf"{MAPS}|{kitti_raw.DRIVE}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|train[AB]"
+
+
+def open_dataset(path: Path, name: str, role: str | None) -> Dataset:
+    """The dataset at `path`. Where it holds several parts, `role` picks one; any layout can serve any role."""
+    if role is not None and role not in ROLES:
+        raise unknown("role", role, ROLES)
+    root = path.expanduser().resolve()
+    if not root.is_dir():
+        raise BenchError(f"{path} {'is a file' if root.exists() else 'does not exist'}. Give a dataset's folder.")
+    if not _layouts(root):
+        root = gasda.part(root, role) or root
+    if found := _layouts(root):
+        return next((layout for layout in found if role in layout.roles), found[0]).open(root, name, role)
+    names = find_names(root)
+    _check_level(root, names)
+    return folders.open_plain(root, name, names)
+
+
+def _layouts(root: Path) -> list[Layout]:
+    return [layout for layout in LAYOUTS if layout.recognise(root)]
+
+
+def _check_level(root: Path, names: list[str]) -> None:
+    """Refuse as a plain folder whatever is part of a dataset or holds one: its maps would pass for photographs."""
+    inner = list(dict.fromkeys(name.rpartition("/")[0] for name in names if "/" in name))
+    for parent in root.parents:
+        steps = root.relative_to(parent).parts
+        for layout in LAYOUTS:
+            if not (re.fullmatch(layout.folders, steps[0]) and layout.recognise(parent)):
+                continue
+            published = layout in PUBLISHED
+            if not names or (published and inner) or any(re.fullmatch(MAPS, step) for step in steps):
+                raise _refusal(root, f"is a part of the dataset ({layout.title}) in {parent}. Give that folder")
+            if published:
+                notice(f"{root} is read as a plain folder of pictures. For all of {layout.title}, give {parent}.")
+                return
+
+    below = sorted({above for folder in inner for above in (Path(folder), *Path(folder).parents[:-1])})
+    structure = [folder for folder in below if _is_structure(root, folder)]
+    if structure:
+        around = dict.fromkeys(above for folder in structure for above in folder.parents[:-1])
+        if datasets := [f"{root / above} ({found[0].title})" for above in around if (found := _layouts(root / above))]:
+            raise _refusal(root, f"is above a dataset's root. Give {some(datasets)}")
+        raise _refusal(root, f"is neither a whole dataset nor plain photographs, since it holds {structure[0]}/")
+    if not names:
+        raise _refusal(root, "holds no pictures")
+
+
+def _is_structure(root: Path, folder: Path) -> bool:
+    if folder.name in own.MIRRORS and own.recognise(root / folder.parent):
+        return True
+    if folder.name == "rgb":
+        return vkitti.recognise_1(root / folder.parent)
+    return bool(re.fullmatch(STRUCTURE, folder.name))
+
+
+def _refusal(root: Path, fault: str) -> BenchError:
+    found = sorted(entry.name + "/" * entry.is_dir() for entry in entries(root))
+    shapes = [f"{layout.title}: {layout.shape}" for layout in LAYOUTS]
+    shapes += [gasda.SHAPE, f"{folders.PLAIN_TITLE}: only photographs ({', '.join(SUFFIXES)}), at any depth"]
+    return BenchError("\n  ".join([f"{root} {fault}.\nFound: {some(found, 8) or 'nothing'}.\nAccepted:", *shapes]))

@@ -1,0 +1,90 @@
+"""Users' own data: `images/`, and folders that mirror it. A frame's key is its path below them, without a type."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from bench.data.dataset import Dataset, Field, Frame, Split
+from bench.data.images import SUFFIXES, find_names, photo_size, read_depth, read_photo
+from bench.data.labels import read_classes
+from bench.data.layouts.base import Layout, subfolders
+from bench.data.splits import held_out, listed, stem, take
+from bench.data.text import read_positive
+from bench.errors import BenchError
+
+MIRRORS = ("depth", "labels", "right", "foggy")
+
+
+def recognise(root: Path) -> bool:
+    return bool(subfolders(root, "images"))
+
+
+def open_own(root: Path, name: str, role: str | None) -> Dataset:
+    folders = subfolders(root)
+    top = "foggy" if role == "foggy" and "foggy" in folders else "images"
+
+    @cache
+    def index(folder: str) -> dict[str, str]:
+        return _index(root, folder)
+
+    def file(folder: str, key: str) -> Path:
+        return root / folder / index(folder).get(key, f"{key}.png")
+
+    def frame(key: str) -> Frame:
+        image = file(top, key)
+        fields = {"image": Field(read_photo, (image,))}
+        if "depth" in folders:
+            fields["depth"] = Field(read_depth, (file("depth", key),), (256,))
+        if "labels" in folders:
+            fields["label"] = Field(read_classes, (file("labels", key),))
+        if "right" in folders and top == "images":
+            fields["right"] = Field(read_photo, (file("right", key),))
+            fields["stereo"] = Field(_read_stereo, (root / "camera.json", image))
+        scene = f"{root}:{key}" if "foggy" in folders else None
+        return Frame(f"{top}/{index(top).get(key, f'{key}.png')}", fields, key.rpartition("/")[0] or None, scene)
+
+    def list_frames(split: Split) -> list[Frame]:
+        present = list(index(top))
+        known = {f"{prefix}{picture}" for picture in index("images").values() for prefix in ("", "images/")}
+        keys = listed(root, split, present, lambda line: stem(line.removeprefix("images/")), known)
+        if keys is None:
+            # Chosen over both domains, so that twins stay in one split.
+            keys = take(present, split, held_out(index("images") | index("foggy")))
+        # A list names clear pictures, and not each of them need have a foggy twin.
+        return [frame(key) for key in keys if key in index(top) or key not in index("images")]
+
+    if not index(top):
+        raise BenchError(f"{root / top} holds no pictures ({', '.join(SUFFIXES)}).")
+    return Dataset(name, LAYOUT.title + (" (foggy)" if top == "foggy" else ""), root, list_frames)
+
+
+def orphans(root: Path) -> list[str]:
+    """Files in the mirrors that have no picture in `images/`."""
+    pictures = _index(root, "images")
+    return [f"{top}/{name}" for top in MIRRORS for key, name in _index(root, top).items() if key not in pictures]
+
+
+def _index(root: Path, folder: str) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for name in find_names(root / folder, (*SUFFIXES, ".npy") if folder == "depth" else SUFFIXES):
+        if (first := names.setdefault(stem(name), name)) != name:
+            raise BenchError(
+                f"{root / folder} holds both {first} and {name}, but files are matched without their type. "
+                "Rename or remove one."
+            )
+    return names
+
+
+def _read_stereo(camera: Path, image: Path) -> np.ndarray:
+    product = read_positive(camera, "focal_px") * read_positive(camera, "baseline_m")
+    return np.array(product / photo_size(image)[1], dtype=np.float32)
+
+
+LAYOUT = Layout(
+    "own data",
+    "images/, with any of depth/, labels/, right/ and foggy/",
+    "|".join(("images", *MIRRORS)),
+    recognise,
+    open_own,
+)
