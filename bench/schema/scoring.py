@@ -10,10 +10,17 @@ class Protocol(Model):
 
     description: str
     scorer: ImportPath
+    """A subclass of `bench.scoring.Scorer`."""
     version: int = 1
     reads: tuple[str, ...]
     """The fields of a test frame that hold its truth."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    partial: bool = False
+    """Its truth exists for only some of the test frames, and the others are left out."""
+    diagnostic: bool = False
+    """It fits the predictions to the test labels, so its scores explain an error and are not results."""
+    weights: dict[Name, ImportPath] = Field(default_factory=dict)
+    """For each pretrained network, a function that returns its `bench.scoring.Weights` without importing torch."""
 
 
 class Benchmark(Model):
