@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from bench.cli.table import table
 from bench.errors import BenchError
 
 
@@ -31,3 +32,6 @@ class Commands(click.Group):
 def main(ctx: click.Context, results: Path) -> None:
     """Train, score and compare fog translators and sim-to-real adaptation methods."""
     ctx.obj = results.expanduser()
+
+
+main.add_command(table)

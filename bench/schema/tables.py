@@ -1,9 +1,61 @@
-"""Tables, as a registry file declares them."""
+"""Tables, as a registry file declares them, and the figures that papers report."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from bench.schema.base import Model, Name
 
 
+class Column(Model):
+    label: str
+    latex: str | None = None
+    """LaTeX source for the heading, in place of the escaped label."""
+    better: Literal["lower", "higher"] | None = None
+    """A column without a direction is never ranked."""
+    digits: NonNegativeInt = 3
+    optional: bool = False
+    """Only some protocols give it, so a CSV has it only then."""
+
+
 class Table(Model):
     title: str
+    """Names no dataset: each block says what it was measured on."""
     benchmark: Name | None = None
+    """Without one, the table shows the cost of every task's methods."""
+    columns: dict[str, Column] = Field(min_length=1)
+    rank_by: tuple[str, ...] = ()
+    """The main metric is the first of these that a block has values for."""
+    ablations: Name | None = None
+    """Keep to this method, its ablations and the controls."""
     sweep: Name | None = None
+    """Keep to this sweep and the controls."""
+
+
+class ReportedRow(Model):
+    method: str
+    settings: str = ""
+    supervision: str = ""
+    values: tuple[float, ...]
+    note: str = ""
+
+
+class Reported(Model):
+    """Figures from one source, under one protocol. A `reported.yaml` lists these by table."""
+
+    source: str
+    data: str
+    protocol: str
+    cap: PositiveFloat | None = None
+    metrics: tuple[str, ...]
+    digits: NonNegativeInt | None = None
+    """As the source prints them, where the table's columns have more."""
+    note: str = ""
+    rows: tuple[ReportedRow, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def one_value_per_metric(self) -> Self:
+        for row in self.rows:
+            if len(row.values) != len(self.metrics):
+                raise ValueError(f"{row.method} has {len(row.values)} values for {len(self.metrics)} metrics")
+        return self

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--all", "everything", is_flag=True, help="Print every table, and write its CSV and LaTeX files.")
+@click.option("--cap", type=float, metavar="M", help="The depth cap in metres.  [default: the benchmark's first]")
+@click.option("--protocol", metavar="P", help="The scoring protocol.  [default: the benchmark's first]")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "csv", "latex", "markdown"]), default="text", show_default=True
+)
+@click.pass_obj
+def table(
+    results: Path, name: str | None, everything: bool, cap: float | None, protocol: str | None, form: str
+) -> None:
+    """Print a table of measured scores, with the papers' figures apart.
+
+    NAME is a table that `bench list` shows, such as kitti-depth or translation.
+    """
+    from bench.console import notice
+    from bench.errors import BenchError
+    from bench.registry import load
+    from bench.report import latex, markdown, spreadsheet, tables, text
+    from bench.store import Store
+
+    registry, store = load(), Store(results)
+    if everything == (name is not None):
+        raise BenchError(f"Give either one table's name or --all. The tables are: {', '.join(registry.tables)}.")
+    views = [(name, cap, protocol)] if name is not None else tables.views(registry, cap, protocol)
+
+    sheets = []
+    for view in views:
+        if unscored := tables.on_demand(registry, store, *view):
+            from bench.pipeline import score_on_demand
+
+            score_on_demand(store, *unscored)
+        sheets.append(tables.build(registry, store, *view))
+
+    if everything:
+        written = [path for sheet in sheets for path in tables.save(store, sheet)]
+        notice(f"Wrote {len(written)} files to {written[0].parent}.")
+    if form == "csv":
+        click.echo(spreadsheet.render(*sheets), nl=False)
+    else:
+        module = {"text": text, "latex": latex, "markdown": markdown}[form]
+        click.echo("\n".join(module.render(sheet) for sheet in sheets), nl=False)

@@ -1,0 +1,1 @@
+"""Tables of what the store holds. Nothing here imports torch."""

@@ -1,0 +1,94 @@
+"""What the formats for reading share: names, numbers, footnote marks and the splitting of wide tables."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from string import ascii_lowercase
+
+from bench.report.sheet import Block, Row
+
+
+@dataclass
+class Footnotes:
+    """Each distinct note gets one letter, in the order of first use."""
+
+    marks: dict[str, str] = field(default_factory=dict)
+
+    def mark(self, notes: Iterable[str]) -> str:
+        for note in (notes := [note for note in notes if note]):
+            rounds, letter = divmod(len(self.marks), len(ascii_lowercase))
+            self.marks.setdefault(note, ascii_lowercase[letter] + str(rounds or ""))
+        return ",".join(self.marks[note] for note in notes)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A cell as it is printed."""
+
+    value: str
+    deviation: str = ""
+    mark: str = ""
+    best: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    """A row as it is printed."""
+
+    row: Row
+    name: str
+    mark: str
+    figures: dict[str, Figure]
+
+
+def lines(block: Block, rows: Iterable[Row], footnotes: Footnotes) -> list[Line]:
+    printed = []
+    for row in rows:
+        remarks = [row.settings, *(["control"] if row.control else row.flags)]
+        name = f"{row.label} ({'; '.join(filter(None, remarks))})" if any(remarks) else row.label
+        mark = footnotes.mark(row.notes)
+        figures = dict.fromkeys(block.columns, Figure(""))
+        for metric, column in block.columns.items():
+            if cell := row.cells.get(metric):
+                deviation = number(cell.deviation, column.digits) if cell.deviation is not None else ""
+                figures[metric] = Figure(
+                    number(cell.mean, column.digits), deviation, footnotes.mark([cell.note]), cell.best
+                )
+        printed.append(Line(row, name, mark, figures))
+    return printed
+
+
+def number(value: float | None, digits: int) -> str:
+    return "n/a" if value is None else f"{value:z,.{digits}f}"
+
+
+def legend(blocks: Iterable[Block], best: str) -> str:
+    """How to read what the blocks use. `best` is what sets a best value apart."""
+    cells = [cell for block in blocks for row in block.rows for cell in row.cells.values()]
+    sentences = []
+    if any(cell.best for cell in cells):
+        sentences.append(f"{best}: best in its block, leaving out controls and flagged rows.")
+    if any(cell.deviation is not None for cell in cells):
+        sentences.append("±: standard deviation over n seeds.")
+    return " ".join(sentences)
+
+
+def directions(blocks: Iterable[Block]) -> str:
+    columns = {column.label: column.better for block in blocks for column in block.columns.values()}
+    lower = [label for label, better in columns.items() if better == "lower"]
+    higher = [label for label, better in columns.items() if better == "higher"]
+    if len(columns) in (len(lower), len(higher)):
+        return f"{'Lower' if lower else 'Higher'} is better." if columns else ""
+    groups = (("Lower", lower), ("Higher", higher))
+    return " ".join(f"{word} is better: {', '.join(labels)}." for word, labels in groups if labels)
+
+
+def panels(widths: Mapping[str, float], room: float) -> list[list[str]]:
+    """Split columns, in order, into as few runs of about equal length as fit the room."""
+    keys = list(widths)
+    for count in range(1, len(keys)):
+        size = math.ceil(len(keys) / count)
+        runs = [keys[start : start + size] for start in range(0, len(keys), size)]
+        if all(sum(widths[key] for key in run) <= room for run in runs):
+            return runs
+    return [[key] for key in keys]

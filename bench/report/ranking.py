@@ -1,0 +1,58 @@
+"""The best values and the order of merit, within one measured block."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from bench.report.settings import grouped
+from bench.report.sheet import Block, Row
+
+
+def rank(block: Block, rank_by: Sequence[str]) -> None:
+    """Mark each column's best values, number the rows by the main metric, and say what the values rest on."""
+    contenders = {metric: comparable(block.rows, metric) for metric, column in block.columns.items() if column.better}
+    for metric, rows in contenders.items():
+        # A lead that the printed digits do not show is a tie, and a column of ties has no best.
+        shown = [round(loss, block.columns[metric].digits) for loss in losses(block, rows, metric)]
+        best, worst = min(shown, default=0), max(shown, default=0)
+        for row, loss in zip(rows, shown, strict=True):
+            row.cells[metric].best = loss == best < worst
+
+    block.ranked_by = next((metric for metric in rank_by if contenders.get(metric)), None)
+    if block.ranked_by:
+        rows = contenders[block.ranked_by]
+        own = losses(block, rows, block.ranked_by)
+        ordered = sorted(own)
+        for row, loss in zip(rows, own, strict=True):
+            row.rank = bisect_left(ordered, loss) + 1
+    explain_bases(block)
+
+
+def comparable(rows: list[Row], metric: str) -> list[Row]:
+    """The largest set of contenders whose values were computed in the same way."""
+
+    def contends(row: Row) -> bool:
+        cell = row.cells[metric]
+        return not row.control and not row.flags and cell.complete and cell.mean not in (None, math.inf)
+
+    return max(grouped(filter(contends, rows), lambda row: row.cells[metric].basis), key=len, default=[])
+
+
+def losses(block: Block, rows: list[Row], metric: str) -> list[float]:
+    """The rows' values, signed so that lower is better."""
+    sign = 1 if block.columns[metric].better == "lower" else -1
+    return [sign * (row.cells[metric].mean or 0) for row in rows]
+
+
+def explain_bases(block: Block) -> None:
+    """State a column's basis once if its cells share it, and otherwise on each cell."""
+    shared: dict[str, list[str]] = {}
+    for metric, column in block.columns.items():
+        cells = [row.cells[metric] for row in block.rows if row.cells[metric].mean not in (None, math.inf)]
+        if len({cell.basis for cell in cells}) > 1:
+            for cell in cells:
+                basis = f"Compares only with values computed in the same way: {cell.basis or 'not recorded'}."
+                cell.note = f"{cell.note} {basis}".strip()
+        elif cells and cells[0].basis:
+            shared.setdefault(cells[0].basis, []).append(column.label)
+    block.notes += [f"{', '.join(labels)}: {basis}." for basis, labels in shared.items()]

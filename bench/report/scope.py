@@ -1,0 +1,129 @@
+"""Which rows belong in a table, in what order, and the commands that fill the missing ones."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.registry import Registry, lookup
+from bench.report.settings import DOMAINS, Setting
+from bench.report.sheet import assignments
+from bench.schema.methods import Domain, Settings, Sweep
+from bench.schema.records import Entry
+from bench.schema.scoring import Benchmark
+from bench.schema.tables import Table
+
+Identity = tuple[str, str, Settings]
+"""A row's method, ablation and settings."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    registry: Registry
+    table: Table
+    results: Path
+
+    @property
+    def benchmark(self) -> Benchmark | None:
+        return lookup("benchmark", self.table.benchmark, self.registry.benchmarks) if self.table.benchmark else None
+
+    @property
+    def sweep(self) -> Sweep | None:
+        return lookup("sweep", self.table.sweep, self.registry.sweeps) if self.table.sweep else None
+
+    @property
+    def subject(self) -> str | None:
+        """The one method that the table studies, if there is one."""
+        return self.sweep.method if self.sweep else self.table.ablations
+
+    @property
+    def tested_on(self) -> Domain:
+        task = self.benchmark and self.registry.tasks.get(self.benchmark.task)
+        return "source" if self.benchmark and task and self.benchmark.data == task.source else "target"
+
+    def holds(self, entry: Entry) -> bool:
+        if entry.control or self.subject is None:
+            return True
+        if self.sweep and (entry.ablation or len(entry.settings.keys() & self.sweep.vary) > 1):
+            return False
+        return entry.method == self.subject
+
+    def position(self, entry: Entry) -> tuple[object, ...]:
+        """The registry's order, then methods that are no longer installed; numeric settings by size."""
+        method = self.registry.methods.get(entry.method)
+        methods, ablations = list(self.registry.methods), ["", *(method.ablations if method else ())]
+        return (
+            methods.index(entry.method) if method else len(methods),
+            entry.method,
+            ablations.index(entry.ablation) if entry.ablation in ablations else len(ablations),
+            entry.ablation,
+            len(entry.settings),
+            [
+                (key, value if isinstance(value, int | float) else 0, str(value))
+                for key, value in sorted(entry.settings.items())
+            ],
+        )
+
+    def swept_defaults(self, task: str, preset: str | None) -> Settings:
+        """The values that the swept settings have when they are not set."""
+        if not self.sweep or self.sweep.method not in self.registry.methods:
+            return {}
+        budgets = self.registry.presets[preset].budgets if preset in self.registry.presets else {}
+        values: Settings = {}
+        for stage in self.registry.graph(self.sweep.method, task).values():
+            values |= stage.settings
+            for budget in stage.budgets:
+                values |= budgets.get(budget, {})
+        return {key: values[key] for key in self.sweep.vary if key in values}
+
+    def expected(self, task: str, preset: str | None) -> list[Identity]:
+        rows: list[Identity] = []
+        for name, method in self.registry.methods.items():
+            wanted = method.default and (method.control or self.subject is None)
+            if task not in method.tasks or not (wanted or name == self.subject):
+                continue
+            rows.append((name, "", {}))
+            if name == self.table.ablations:
+                rows += [(name, ablation, {}) for ablation in method.ablations]
+            if self.sweep and name == self.sweep.method:
+                own = self.swept_defaults(task, preset)
+                for key, values in self.sweep.vary.items():
+                    rows += [(name, "", {key: value}) for value in values if (key, value) not in own.items()]
+        return rows
+
+    def first_commands(self) -> list[str]:
+        """Those that fill an empty table."""
+        tasks = [self.benchmark.task] if self.benchmark else self.registry.tasks
+        return [self.command(row, task, []) for task in tasks for row in self.expected(task, None)]
+
+    def missing(self, setting: Setting, present: list[Identity]) -> list[str]:
+        if setting.preset not in self.registry.presets:  # imported weights, or the preset of a removed plugin
+            return []
+        where = ["--preset", setting.preset]
+        for domain in DOMAINS:
+            where += [f"--{domain}", setting.data[domain].spec] if domain in setting.data else []
+        if setting.test and setting.foreign_test and setting.test.spec != self.own_test_set(setting.task):
+            where += ["--test", setting.test.spec]
+        expected = self.expected(setting.task, setting.preset)
+        return [self.command(row, setting.task, where) for row in expected if row not in present]
+
+    def own_test_set(self, task: str) -> str | None:
+        """The benchmark's dataset, if it serves only for testing; a run is scored on it without being asked."""
+        known = self.registry.tasks.get(task)
+        if self.benchmark and known and self.benchmark.data not in (known.source, known.target):
+            return self.benchmark.data
+        return None
+
+    def command(self, row: Identity, task: str, where: list[str]) -> str:
+        method, ablation, settings = row
+        words = ["bench"]
+        if self.results.resolve() != Path(os.environ.get("BENCH_RESULTS") or "results").expanduser().resolve():
+            words += ["--results", str(self.results)]
+        words += ["train", method]
+        if task != next(iter(self.registry.methods[method].tasks)):
+            words += ["--task", task]
+        if ablation:
+            words += ["--ablation", ablation]
+        for assignment in assignments(settings):
+            words += ["--set", assignment]
+        return shlex.join(words + where)

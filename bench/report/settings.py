@@ -1,0 +1,94 @@
+"""Which samples were measured in the same setting, and so may share a block."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from bench.report.samples import Sample
+from bench.schema.methods import Domain
+from bench.schema.records import DataRef
+
+T = TypeVar("T")
+Fingerprints = tuple[str | None, str | None]
+
+DOMAINS: tuple[Domain, Domain] = ("source", "target")
+
+
+@dataclass(frozen=True)
+class Setting:
+    samples: list[Sample]
+    """Oldest first."""
+    task: str
+    preset: str
+    protocol: str
+    data: dict[Domain, DataRef]
+    test: DataRef | None
+    foreign_test: bool
+    """Whether the test frames are from another dataset than the one that the benchmark usually takes them from."""
+    tag: str = ""
+    """Tells apart settings whose data has the same names and other contents."""
+
+    @property
+    def data_name(self) -> str:
+        parts = [" -> ".join(self.data[domain].name for domain in DOMAINS if domain in self.data)]
+        if self.test and self.foreign_test:
+            parts.append(f"tested on {self.test.name}")
+        return ", ".join(filter(None, parts)) + (f" (data {self.tag})" if self.tag else "")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def settings(samples: list[Sample], tested_on: Domain) -> list[Setting]:
+    """In the order of their first entries. `tested_on` is the domain that usually gives the test frames."""
+
+    def names(sample: Sample) -> Hashable:
+        entry = sample.entry
+        data = frozenset((domain, given.name) for domain, given in entry.data.items())
+        return data, entry.task, entry.preset, sample.protocol, sample.test and sample.test.id
+
+    found = [setting(members, tested_on) for group in grouped(samples, names) for members in by_contents(group)]
+    namesakes = grouped(found, lambda one: (one.data_name, one.preset, one.protocol))
+    return [replace(one, tag=tag(one)) if len(same) > 1 else one for same in namesakes for one in same]
+
+
+def tag(one: Setting) -> str:
+    given = [*(one.data.get(domain) for domain in DOMAINS), one.test]
+    return "/".join(data.id[:6] for data in given if data and data.id)
+
+
+def setting(samples: list[Sample], tested_on: Domain) -> Setting:
+    data: dict[Domain, DataRef] = {}
+    for sample in samples:
+        data |= {domain: given for domain, given in sample.entry.data.items() if given.id or domain not in data}
+    newest = samples[-1]
+    foreign = newest.test is not None and (tested_on not in data or newest.test.name != data[tested_on].name)
+    return Setting(samples, newest.entry.task, newest.entry.preset, newest.protocol, data, newest.test, foreign)
+
+
+def by_contents(samples: list[Sample]) -> Iterator[list[Sample]]:
+    """Split by what was trained on. A sample that did not read a domain joins every part that it otherwise fits."""
+
+    def fingerprints(sample: Sample) -> Fingerprints:
+        source, target = (sample.entry.data.get(domain) for domain in DOMAINS)
+        return source.id if source else None, target.id if target else None
+
+    def fits(own: Fingerprints, part: Fingerprints) -> bool:
+        return own[0] in (None, part[0]) and own[1] in (None, part[1])
+
+    own = [fingerprints(sample) for sample in samples]
+    distinct = list(dict.fromkeys(own))
+    parts: list[Fingerprints] = [pair for pair in distinct if all(pair)]
+    lone_sources = [source for source, target in distinct if source and not target] or [None]
+    lone_targets = [target for source, target in distinct if target and not source] or [None]
+    for source, target in sorted(distinct, key=lambda pair: not any(pair)):
+        if not any(fits((source, target), part) for part in parts):
+            sources, targets = [source] if source else lone_sources, [target] if target else lone_targets
+            parts += [(one, other) for one in sources for other in targets]
+    for part in parts:
+        yield [sample for sample, pair in zip(samples, own, strict=True) if fits(pair, part)]

@@ -1,0 +1,86 @@
+"""A table's content, before any format is chosen."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import JsonValue
+
+from bench.schema.tables import Column
+
+
+@dataclass
+class Cell:
+    mean: float | None
+    deviation: float | None = None
+    """The sample standard deviation over seeds; None for one seed."""
+    note: str = ""
+    complete: bool = True
+    """False if the mean leaves out a seed that has no value."""
+    basis: str = ""
+    """The extractor, estimator and sample counts. Only cells with the same basis compare."""
+    best: bool = False
+
+
+@dataclass
+class Row:
+    method: str
+    label: str
+    supervision: str
+    data: str
+    protocol: str
+    cells: dict[str, Cell]
+    ablation: str = ""
+    settings: str = ""
+    seeds: int | None = None
+    control: bool = False
+    flags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    rank: int | None = None
+
+
+@dataclass
+class Block:
+    """Rows that were measured in one setting, or all the reported ones."""
+
+    origin: Literal["measured", "reported"]
+    heading: str
+    columns: dict[str, Column]
+    rows: list[Row]
+    preset: str = ""
+    notes: list[str] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+    """Each fills a missing row."""
+    ranked_by: str | None = None
+
+
+@dataclass
+class Sheet:
+    name: str
+    """Its files' name, with the cap and with any protocol but the default."""
+    title: str
+    metrics: list[str]
+    """The CSV's columns."""
+    blocks: list[Block]
+    commands: list[str] = field(default_factory=list)
+    """Those that fill the table, if nothing is measured yet."""
+
+
+def assignments(settings: Mapping[str, JsonValue]) -> list[str]:
+    """Settings as `--set` takes them."""
+    return [
+        f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
+        for key, value in sorted(settings.items())
+    ]
+
+
+def with_cap(protocol: str, cap: float | None) -> str:
+    return protocol if cap is None else f"{protocol}, cap {cap:g} m"
+
+
+def columns_for(declared: Mapping[str, Column], rows: list[Row]) -> dict[str, Column]:
+    """The declared columns that some row has, then any others that the rows bring."""
+    present = dict.fromkeys(key for row in rows for key in row.cells)
+    known = {key: column for key, column in declared.items() if key in present}
+    return known | {key: Column(label=key) for key in present if key not in declared}

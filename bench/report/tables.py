@@ -1,0 +1,121 @@
+"""Build a table from the store, then print it, write its files or take it as a data frame."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bench.errors import BenchError
+from bench.files import write_text
+from bench.registry import Registry, lookup
+from bench.report import latex, measured, reported, samples, spreadsheet, text
+from bench.report.scope import Scope
+from bench.report.settings import settings
+from bench.report.sheet import Sheet
+from bench.schema.scoring import Benchmark
+from bench.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def benchmark_of(registry: Registry, name: str) -> Benchmark | None:
+    table = lookup("table", name, registry.tables)
+    return lookup("benchmark", table.benchmark, registry.benchmarks) if table.benchmark else None
+
+
+def standard_caps(registry: Registry, name: str) -> tuple[float | None, ...]:
+    benchmark = benchmark_of(registry, name)
+    return benchmark.caps if benchmark and benchmark.caps else (None,)
+
+
+def resolve(registry: Registry, name: str, cap: float | None, protocol: str | None) -> tuple[float | None, str | None]:
+    """The cap and the protocol, checked, with the benchmark's first for each that is not given."""
+    benchmark = benchmark_of(registry, name)
+    first = standard_caps(registry, name)[0]
+    if cap is not None and first is None:
+        raise BenchError(f"The table '{name}' has no depth cap. Leave out --cap.")
+    if cap is not None and not 0 < cap < math.inf:
+        raise BenchError(f"--cap {cap:g} is not a distance. Give metres above 0, such as {first:g}.")
+    if benchmark is None:
+        if protocol is not None:
+            raise BenchError(f"The table '{name}' has no protocols. Leave out --protocol.")
+        return None, None
+    protocol = protocol or next(iter(benchmark.protocols))
+    lookup("protocol", protocol, benchmark.protocols)
+    return cap or first, protocol
+
+
+def views(registry: Registry, cap: float | None, protocol: str | None) -> list[tuple[str, float | None, str | None]]:
+    """Every table at its standard caps. A cap or a protocol that is given applies to the tables that have one."""
+    benchmarks = {name: benchmark_of(registry, name) for name in registry.tables}
+    protocols = {name: benchmark.protocols if benchmark else {} for name, benchmark in benchmarks.items()}
+    if protocol is not None:
+        lookup("protocol", protocol, {key: value for known in protocols.values() for key, value in known.items()})
+    found = []
+    for name in registry.tables:
+        caps = standard_caps(registry, name)
+        caps = (cap,) if cap is not None and caps[0] is not None else caps
+        found += [(name, one, protocol if protocol in protocols[name] else None) for one in caps]
+    return found
+
+
+def on_demand(
+    registry: Registry, store: Store, name: str, cap: float | None, protocol: str | None
+) -> tuple[str, str, float | None] | None:
+    """The benchmark, protocol and cap to score first, if they are not the standard ones and an entry lacks them."""
+    cap, protocol = resolve(registry, name, cap, protocol)
+    benchmark = registry.tables[name].benchmark
+    standard = cap in standard_caps(registry, name) and protocol == resolve(registry, name, None, None)[1]
+    if standard or benchmark is None or protocol is None:
+        return None
+    scored = all(sample.metrics for sample in samples.scores(store, benchmark, protocol, cap))
+    return None if scored else (benchmark, protocol, cap)
+
+
+def build(registry: Registry, store: Store, name: str, cap: float | None = None, protocol: str | None = None) -> Sheet:
+    """The table of what the store holds now. Nothing is scored or written."""
+    cap, protocol = resolve(registry, name, cap, protocol)
+    table = registry.tables[name]
+    scope = Scope(registry, table, store.root)
+    found = (
+        samples.scores(store, table.benchmark, protocol, cap) if table.benchmark and protocol else samples.costs(store)
+    )
+    found = [sample for sample in found if scope.holds(sample.entry)]
+    blocks = [measured.block(scope, setting) for setting in settings(found, scope.tested_on)]
+    blocks += reported.blocks(registry, name, cap)
+
+    metrics = [key for key, column in table.columns.items() if not column.optional]
+    metrics = list(dict.fromkeys(metrics + [key for block in blocks for key in block.columns]))
+    stem = name if cap is None else f"{name}-{cap:g}m"
+    if protocol != resolve(registry, name, None, None)[1]:
+        stem += f"-{protocol}"
+    return Sheet(stem, table.title, metrics, blocks, [] if found else scope.first_commands())
+
+
+def show(sheet: Sheet, ranked: bool = False) -> None:
+    """Print to standard output; if `ranked`, with each block's rows in the order of the table's main metric."""
+    click.echo(text.render(sheet, ranked))
+
+
+def save(store: Store, sheet: Sheet) -> list[Path]:
+    folder = store.root / "tables"
+    files = {folder / f"{sheet.name}.csv": spreadsheet.render(sheet), folder / f"{sheet.name}.tex": latex.render(sheet)}
+    for path, content in files.items():
+        write_text(path, content)
+    return list(files)
+
+
+def write(registry: Registry, store: Store, name: str) -> list[Path]:
+    """Write the table's CSV and LaTeX files at each of its standard caps."""
+    return [path for cap in standard_caps(registry, name) for path in save(store, build(registry, store, name, cap))]
+
+
+def data_frame(sheet: Sheet) -> "pd.DataFrame":
+    """The CSV's rows and columns, with NaN where it has no number."""
+    import pandas as pd  # importing it takes longer than making a table
+
+    numeric = spreadsheet.numeric([sheet])
+    frame = pd.DataFrame(list(spreadsheet.records(sheet)), columns=[*spreadsheet.FIELDS, *numeric])
+    return frame.astype({"seeds": "Int64"} | dict.fromkeys(numeric, "float64"))

@@ -1,0 +1,112 @@
+"""A table for the terminal. No number is ever cut: what is too wide continues in a second panel."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import click
+from rich.cells import cell_len
+
+from bench.report.layout import Figure, Footnotes, directions, legend, lines, panels
+from bench.report.sheet import Block, Sheet
+
+GAP = "  "
+WRAPS = ((60, 40), (34, 24), (24, 14), (16, 13))
+"""Widths for the method and its supervision, from roomy to tight."""
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One column: its heading and each row's cell, as lines of text."""
+
+    cells: list[list[str]]
+    right: bool = False
+
+    @property
+    def width(self) -> int:
+        return max(visible(line) for cell in self.cells for line in cell)
+
+
+def render(sheet: Sheet, ranked: bool = False, width: int | None = None) -> str:
+    """Text with terminal styles, which `click.echo` removes when the output is piped."""
+    width = width or shutil.get_terminal_size((120, 24)).columns
+
+    def wrap(text: str, indent: str = "") -> list[str]:
+        return textwrap.wrap(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+    footnotes = Footnotes()
+    output = [click.style(sheet.title, bold=True, underline=True)]
+    if sheet.commands:
+        output += ["", "Nothing is measured yet. To fill the table:", *(GAP + command for command in sheet.commands)]
+    for block in sheet.blocks:
+        by = block.ranked_by if ranked else None
+        heading = block.heading + (f"; ranked by {block.columns[by].label}" if by else "")
+        output += ["", *(click.style(line, bold=True) for line in wrap(heading))]
+        output += grid(block, footnotes, width, by is not None)
+        output += [line for note in block.notes for line in wrap(note)]
+        if block.commands:
+            output += ["To fill the missing rows:", *(GAP + command for command in block.commands)]
+    if sheet.blocks:
+        output += ["", *wrap(f"{directions(sheet.blocks)} {legend(sheet.blocks, '*')}".strip())]
+    output += [line for note, mark in footnotes.marks.items() for line in wrap(f"[{mark}] {note}", "    ")]
+    return "\n".join(output) + "\n"
+
+
+def grid(block: Block, footnotes: Footnotes, width: int, ranked: bool) -> Iterator[str]:
+    rows = sorted(block.rows, key=lambda row: (row.rank is None, row.rank or 0)) if ranked else block.rows
+    printed = lines(block, rows, footnotes)
+    metrics = {
+        metric: figures(column.label, [line.figures[metric] for line in printed])
+        for metric, column in block.columns.items()
+    }
+    ranks = [Strip([["#"], *([str(row.rank or "-")] for row in rows)], right=True)] if ranked else []
+    seeds = [Strip([["n"], *([str(row.seeds)] for row in rows)], right=True)] if block.origin == "measured" else []
+    names = [f"{line.name} [{line.mark}]" if line.mark else line.name for line in printed]
+    widths = {metric: strip.width + len(GAP) for metric, strip in metrics.items()}
+
+    layouts = []
+    for name_width, supervision_width in WRAPS:
+        lead = [*ranks, words("Method", names, name_width)]
+        about = [words("Supervision", [row.supervision for row in rows], supervision_width), *seeds]
+        room = width + len(GAP) - sum(strip.width + len(GAP) for strip in lead + about)
+        layouts.append((panels(widths, room), lead, about))
+    runs, lead, about = min(layouts, key=lambda layout: len(layout[0]))
+    for index, run in enumerate(runs):
+        yield ""
+        yield from panel(lead + (about if index == 0 else []) + [metrics[metric] for metric in run])
+
+
+def words(heading: str, texts: list[str], width: int) -> Strip:
+    wrapped = (textwrap.wrap(text, width, subsequent_indent=" ", break_on_hyphens=False) for text in texts)
+    return Strip([[heading], *(cell or [""] for cell in wrapped)])
+
+
+def figures(heading: str, column: list[Figure]) -> Strip:
+    """Digits line up; the star and the mark hang to their right, and the deviation goes below."""
+    suffixes = ["*" * figure.best + (f"[{figure.mark}]" if figure.mark else "") for figure in column]
+    hang = max(map(len, suffixes))
+    room = max(*map(len, heading.split() or [""]), *(len(figure.value) for figure in column))
+    cells = [[line + " " * hang for line in textwrap.wrap(heading, room)]]
+    for figure, suffix in zip(column, suffixes, strict=True):
+        value = click.style(figure.value, bold=True) if figure.best else figure.value
+        cells.append([value + suffix.ljust(hang), *([f"±{figure.deviation}" + " " * hang] if figure.deviation else [])])
+    return Strip(cells, right=True)
+
+
+def panel(strips: list[Strip]) -> Iterator[str]:
+    widths = [strip.width for strip in strips]
+    for index, cells in enumerate(zip(*(strip.cells for strip in strips), strict=True)):
+        for texts in zip_longest(*cells, fillvalue=""):
+            padded = []
+            for text, strip, width in zip(texts, strips, widths, strict=True):
+                padding = " " * (width - visible(text))
+                padded.append(padding + text if strip.right else text + padding)
+            yield GAP.join(padded).rstrip()
+        if index == 0:
+            yield GAP.join("-" * width for width in widths)
+
+
+def visible(text: str) -> int:
+    return cell_len(click.unstyle(text))

@@ -1,0 +1,114 @@
+import itertools
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from bench.files import digest
+from bench.registry import Declarations, Registry, load
+from bench.schema.records import DataRef, Entry, Run, Score, StageConfig
+from bench.store import Store
+
+STAGES = {"stages": {"only": {"objective": "none:None", "settings": {"hold": 0.5, "cycle": 100.0}}}}
+
+
+def method(label, *tasks, **fields):
+    return {"label": label, "tasks": {task: {"supervision": "any", **STAGES} for task in tasks}, **fields}
+
+
+METHODS = {
+    "identity": method("Identity", "translation", control=True),
+    "cyclegan": method("CycleGAN", "translation", "depth", "segmentation"),
+    "cut": method("CUT", "translation", default=False),
+    "dabgan": method("DAB-GAN", "translation", ablations={"no-depth": {"label": "no depth", "settings": {}}}),
+    "source-only": method("Source only", "depth", "segmentation"),
+    "gasda": method("GASDA", "depth"),
+}
+SWEEPS = {"hyperparameters": {"method": "dabgan", "vary": {"hold": [0.25, 0.5], "cycle": [50.0, 100.0, 200.0]}}}
+
+
+@pytest.fixture
+def registry(monkeypatch, results):
+    """The built-in tables and benchmarks with a fixed set of methods, for commands too."""
+    declared = Declarations.model_validate({"methods": METHODS, "sweeps": SWEEPS})
+    fixed = Registry(**vars(load()) | {"methods": declared.methods, "sweeps": declared.sweeps})
+    fixed.origins = dict(fixed.origins)
+    monkeypatch.setattr("bench.registry.load", lambda: fixed)
+    monkeypatch.setenv("BENCH_RESULTS", str(results))
+    return fixed
+
+
+@pytest.fixture
+def store(results):
+    return Store(results)
+
+
+@pytest.fixture
+def enter(registry, store):
+    return Entrant(registry, store)
+
+
+class Entrant:
+    """Fills a store as training and scoring would, each record newer than the last."""
+
+    def __init__(self, registry, store):
+        self.registry, self.store = registry, store
+        self.clock = (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=tick) for tick in itertools.count())
+
+    def __call__(self, name, metrics, benchmark="kitti-depth", *, source="demo", target="demo", test=None, **fields):
+        """Data is `name`, `name#fingerprint`, or `name#` for a domain that was not read."""
+        scoring = {key: fields.pop(key) for key in ("notes", "details", "version") if key in fields}
+        known = self.registry.methods.get(name)
+        task = self.registry.benchmarks[benchmark].task
+        values = {
+            "method": name,
+            "label": known.label if known else name,
+            "control": bool(known and known.control),
+            "task": task,
+            "preset": "tiny",
+            "seed": 0,
+            "supervision": "unpaired" if task == "translation" else "source labels",
+            "data": {"source": data(source), "target": data(target)},
+            "recipe": "recipe",
+            "benchmark": benchmark,
+            "test": data(test or (source if task == "translation" else target).partition("#")[0]),
+        } | fields
+        entry = Entry(**{"stages": (digest(repr(values)),)} | values, created=next(self.clock))
+        self.store.add_entry(entry)
+        if metrics is not None:
+            self.score(entry, metrics, **scoring)
+        return entry
+
+    def score(self, entry, metrics, cap=None, protocol="default", version=1, **fields):
+        cap = cap or next(iter(self.registry.benchmarks[entry.benchmark].caps), None)
+        created = next(self.clock)
+        score = Score(
+            id=digest(str(created)),
+            stage=entry.stages[-1],
+            benchmark=entry.benchmark,
+            protocol=protocol,
+            version=version,
+            options={"cap": cap} if cap else {},
+            test=entry.test,
+            metrics=metrics,
+            created=created,
+            **fields,
+        )
+        self.store.add_score(score, [])
+
+    def stage(self, seconds, **fields):
+        """A finished stage's id."""
+        seed = len(self.store.stages())
+        config = StageConfig(
+            name="stage", objective="a:B", version="1", params={}, recipe={"size": (32, 32)}, seed=seed, reads={}
+        )
+        values = {"steps": 10, "weights_sha256": "", "parameters": 1, "device": "cpu", "precision": "float32"}
+        folder = self.store.folder(config)
+        with folder.claim(config):
+            folder.finish(Run(seconds=seconds, **values | fields))
+        return config.id
+
+
+def data(text):
+    name, explicit, fingerprint = text.partition("#")
+    fingerprint = fingerprint if explicit else digest(name)
+    return DataRef(name=name, spec=name, frames=32 if fingerprint else None, id=fingerprint or None)
