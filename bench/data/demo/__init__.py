@@ -8,7 +8,7 @@ from filelock import FileLock
 from bench.errors import BenchError, unknown
 from bench.files import cache_folder
 
-VERSION = 1  # raise it with any change to what is written, or old caches will go on being used
+VERSION = 3  # raise it with any change to what is written, or old caches will go on being used
 ROLES = ("vkitti", "kitti", "kitti-stereo", "kitti-semantics", "clear", "foggy")
 
 

@@ -1,6 +1,7 @@
 """Scenes written as the publishers of Virtual KITTI, KITTI and Cityscapes lay out their files."""
 
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -53,12 +54,12 @@ class Shot(NamedTuple):
 
     layout: str
     split: Split
-    index: int
+    number: int
     size: tuple[int, int]
 
     @property
     def name(self) -> str:
-        return f"{self.layout}/{self.split}/{self.index}"
+        return f"{self.layout}/{self.split}/{self.number}"
 
     @property
     def camera(self) -> Camera:
@@ -67,7 +68,7 @@ class Shot(NamedTuple):
     @property
     def group(self) -> int:
         """Numbered from 9000, apart from every real world and drive."""
-        return (9000 if self.split == "train" else 9100) + self.index % GROUPS
+        return (9000 if self.split == "train" else 9100) + self.number % GROUPS
 
     def views(self, stereo: bool = False) -> list[View]:
         cameras = [self.camera, Camera(*self.size, BASELINE)] if stereo else [self.camera]
@@ -92,7 +93,7 @@ def _save(path: Path, content: np.ndarray | str) -> None:
     elif path.suffix == ".bin":
         content.astype("<f4").tofile(path)
     else:
-        Image.fromarray(content).save(path, compress_level=1)
+        Image.fromarray(content).save(path, compress_level=1, compress_type=zlib.Z_RLE)
 
 
 def _sixteen_bits(values: np.ndarray) -> np.ndarray:
@@ -125,13 +126,13 @@ def _scan(depth: np.ndarray, camera: Camera) -> np.ndarray:
 def _vkitti(root: Path, shot: Shot) -> str:
     [view] = shot.views()
     image, depth, label = (
-        f"vkitti_1.3.1_{kind}/{shot.group}/clone/{shot.index // GROUPS:05}.png"
+        f"vkitti_1.3.1_{kind}/{shot.group}/clone/{shot.number // GROUPS:05}.png"
         for kind in ("rgb", "depthgt", "scenegt")
     )
     _save(root / image, view.image)
     _save(root / depth, _sixteen_bits(100 * view.depth))
     _save(root / label, SCENE_COLOURS.take(view.label, 0))
-    if shot.index < GROUPS:
+    if shot.number < GROUPS:
         table = "".join(f"{name} {red} {green} {blue}\n" for name, (red, green, blue), _ in ENCODINGS.values())
         _save(
             root / f"vkitti_1.3.1_scenegt/{shot.group}_clone_scenegt_rgb_encoding.txt", f"Category(:id) r g b\n{table}"
@@ -140,7 +141,7 @@ def _vkitti(root: Path, shot: Shot) -> str:
 
 
 def _kitti(root: Path, shot: Shot) -> str:
-    drive, frame = f"{DATE}/{DATE}_drive_{shot.group}_sync", f"data/{shot.index // GROUPS:010}"
+    drive, frame = f"{DATE}/{DATE}_drive_{shot.group}_sync", f"data/{shot.number // GROUPS:010}"
     left, right = f"{drive}/image_02/{frame}.png", f"{drive}/image_03/{frame}.png"
     scan = f"{drive}/velodyne_points/{frame}.bin"
     views = shot.views(stereo=shot.split == "train")
@@ -148,7 +149,7 @@ def _kitti(root: Path, shot: Shot) -> str:
         _save(root / name, view.image)
     if shot.split == "test":
         _save(root / scan, _scan(views[0].depth, shot.camera))
-    if shot.index == 0:
+    if shot.number == 0:
         _save(root / DATE / "calib_cam_to_cam.txt", _camera_calibration(shot.camera))
         _save(root / DATE / "calib_velo_to_cam.txt", _calibration(R=VELODYNE_ROTATION, T=VELODYNE_SHIFT))
     return f"{left} {right} {DATE} {scan}"
@@ -156,19 +157,19 @@ def _kitti(root: Path, shot: Shot) -> str:
 
 def _kitti_stereo(root: Path, shot: Shot) -> None:
     left, right = shot.views(stereo=True)
-    folder, name = root / "training", f"{shot.index:06}_10.png"
+    folder, name = root / "training", f"{shot.number:06}_10.png"
     # The benchmark turns disparity into depth with a baseline of 0.54 m, not the calibrated one.
     disparity = 256 * shot.camera.focal[0] * 0.54 / left.depth
     _save(folder / "image_2" / name, left.image)
     _save(folder / "image_3" / name, right.image)
     _save(folder / "disp_noc_0" / name, _sixteen_bits(disparity * ((left.depth < 80) & (disparity < 65535))))
-    _save(folder / "calib_cam_to_cam" / f"{shot.index:06}.txt", _camera_calibration(shot.camera))
+    _save(folder / "calib_cam_to_cam" / f"{shot.number:06}.txt", _camera_calibration(shot.camera))
 
 
 def _kitti_semantics(root: Path, shot: Shot) -> None:
     [view] = shot.views()
-    _save(root / f"training/image_2/{shot.index:06}_10.png", view.image)
-    _save(root / f"training/semantic/{shot.index:06}_10.png", LABEL_IDS.take(view.label))
+    _save(root / f"training/image_2/{shot.number:06}_10.png", view.image)
+    _save(root / f"training/semantic/{shot.number:06}_10.png", LABEL_IDS.take(view.label))
 
 
 def _cityscapes(root: Path, shot: Shot) -> None:
@@ -179,7 +180,7 @@ def _cityscapes(root: Path, shot: Shot) -> None:
     )
     intrinsic = dict(zip(("fx", "fy", "u0", "v0"), camera.focal + camera.centre, strict=True))
     city = f"town{shot.group}"
-    stem = f"{'train' if shot.split == 'train' else 'val'}/{city}/{city}_{shot.index // GROUPS:06}_000019"
+    stem = f"{'train' if shot.split == 'train' else 'val'}/{city}/{city}_{shot.number // GROUPS:06}_000019"
     _save(root / f"leftImg8bit/{stem}_leftImg8bit.png", view.image)
     _save(root / f"leftImg8bit_foggy/{stem}_leftImg8bit_foggy_beta_{FOG_BETA}.png", to_bytes(foggy))
     _save(root / f"gtFine/{stem}_gtFine_labelIds.png", LABEL_IDS.take(view.label))

@@ -27,7 +27,8 @@ def noise(x: np.ndarray, y: np.ndarray, z: np.ndarray, blob: float, footprint: n
     i, j, k = (
         (along * scale + 4096).astype(np.int32) & (CELLS - 1) for along in (x + 0.37 * z, y + 0.23 * x, z + 0.31 * y)
     )
-    return _volume().take((i * CELLS + j) * CELLS + k) * np.maximum(1 - (footprint / (1.2 * blob)) ** 2, 0)
+    fade = np.maximum(1 - (footprint / (1.2 * blob)) ** 2, 0, dtype=np.float32)
+    return _volume().take((i * CELLS + j) * CELLS + k) * fade
 
 
 def band(position: np.ndarray, half_width: np.ndarray | float, footprint: np.ndarray | float) -> np.ndarray:

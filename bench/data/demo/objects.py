@@ -57,6 +57,8 @@ class Builder:
         for x in (0.1 - width / 2, width / 2 - 0.1):
             for z in (-0.31 * length, 0.31 * length):
                 self.add(Material.TYRE, (x, -0.02, z), (0.3, wheel, wheel), rounded=True)
+        self.label = CLASSES.index("road")  # the dark patch underneath, flush with the road
+        self.add(Material.TYRE, (0, -0.1, 0), (width - 0.1, 0.1001, length - 0.4))
 
     def building(self, across: float, along: float, size: Triple, pitched: bool) -> None:
         width, height, length = size

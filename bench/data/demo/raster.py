@@ -41,7 +41,7 @@ def trace(parts: Parts, camera: Camera) -> Hits:
     for index in closest.argsort(kind="stable").tolist():  # near parts first, so that hidden ones are skipped
         left, top, right, bottom = windows[index]
         window = np.s_[top:bottom, left:right]
-        if left >= right or top >= bottom or not facing[index] or nearness[window].min() * closest[index] > 1:
+        if left >= right or top >= bottom or nearness[window].min() * closest[index] > 1:
             continue
         columns, rows = x[:, left:right], y[top:bottom]
         if parts.rounded[index]:
@@ -50,7 +50,7 @@ def trace(parts: Parts, camera: Camera) -> Hits:
         else:
             plane, front = planes[index], facing[index]
             crossings = plane[:, 0] * columns + (plane[:, 1] * rows + plane[:, 2])
-            entry = crossings[:front].min(0)
+            entry = crossings[:front].min(0, initial=1 / NEAR)
             hit = entry > np.maximum(crossings[front:].max(0), nearness[window])
             for side in range(front):
                 np.copyto(face[window], order[index, side], where=hit & (crossings[side] == entry))
@@ -82,6 +82,8 @@ def _ellipsoid(parts: Parts, index: int, camera: Camera, x: np.ndarray, y: np.nd
         point = (x * middle + camera.x, y * middle, middle)
         pixel = float(parts.centre[index, 2]) / camera.focal[1]
         clump = 0.3 + 0.22 * min(half)
-        inside -= 0.22 + 0.13 * noise(*point, clump, 0) + 0.11 * noise(*point, 0.3 * clump, pixel)
+        inside -= 0.22 + 0.13 * noise(*point, clump, 0)
+        if pixel < 0.25 * clump:
+            inside -= 0.11 * noise(*point, 0.3 * clump, pixel)
     depth = middle - np.sqrt(np.maximum(inside, 0) / squared)
     return ((inside > 0) & (depth > NEAR)) / np.maximum(depth, NEAR)

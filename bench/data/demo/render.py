@@ -4,6 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from bench.data.dataset import CLASSES
 from bench.data.demo.camera import ELEVATION, Camera
@@ -66,7 +67,7 @@ def _view(scene: Scene, look: Look, camera: Camera, shadows: Shadows) -> View:
     sunlit = _soften(sunlit.reshape(hits.depth.shape)).ravel()
     colour *= look.ambient * open_sky + look.sunlight * np.sqrt(facing) * sunlit
     colour = mix(colour, look.sky[0], depth / (depth + 1100))  # distant things pale
-    _put(colour, sky, _sky(look, ray.take(sky, 1), random))
+    _put(colour, sky, _sky(look, camera, sky, scene.seed))
 
     image = colour.reshape(3, *hits.depth.shape)
     image = mix(image, _soften(image), np.maximum(0.75 * _outlines(hits.part), look.blur))
@@ -122,13 +123,16 @@ def _paint_parts(
     return colour, normal
 
 
-def _sky(look: Look, ray: np.ndarray, random: Random) -> np.ndarray:
+def _sky(look: Look, camera: Camera, pixels: np.ndarray, seed: int) -> np.ndarray:
+    """The sky is too far away for parallax, so its clouds are drawn on the picture itself."""
+    generator, size = np.random.default_rng(seed), (camera.width, camera.height)
+    density = np.full(len(pixels), generator.uniform(-1.6, 0.6), np.float32)
+    for cells, weight in ((7, 1), (18, 0.5), (48, 0.22)):
+        layer = Image.fromarray(generator.standard_normal((cells, cells), np.float32))
+        density += weight * np.asarray(layer.resize(size, Image.Resampling.BICUBIC)).take(pixels)
     horizon, zenith, cloud = look.sky
-    x, y = ray[0] / (ray[1] + 0.25), 1 / (ray[1] + 0.25)
-    z = np.full_like(x, random.uniform(0, 100))
-    density = sum(blob * noise(x, y, z, 0.5 * blob, 0) for blob in (1, 0.45, 0.2, 0.09)) + random.uniform(-1.6, 0.8)
-    cover = np.clip(0.6 * density, 0, 1)
-    return look.sky_gain * mix(mix(horizon, zenith, np.clip(ray[1] * 4.5, 0, 1)), cloud, cover)
+    rise = np.clip(4.5 * camera.rays()[1].take(pixels // camera.width), 0, 1)
+    return look.sky_gain * mix(mix(horizon, zenith, rise), cloud, np.clip(0.7 * density, 0, 1))
 
 
 def _soften(image: np.ndarray) -> np.ndarray:

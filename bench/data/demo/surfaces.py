@@ -104,7 +104,7 @@ def _body(colour: np.ndarray, patch: Patch, look: Look) -> np.ndarray:
     grille = patch.box(u, 0.4, v - 0.1, 0.09) * (patch.face == FRONT)
     colour = mix(colour, BLACK, np.where(end, 0.8 * np.maximum(bumper, grille), arches))
     lamps = patch.box(u - patch.half_u + 0.2, 0.17, v - 0.45 * patch.half_v, 0.08)
-    colour = mix(colour, np.where(patch.face == BACK, RED, WHITE), lamps * end)
+    colour = mix(colour, mix(WHITE, RED, patch.face == BACK), lamps * end)
     return mix(colour, WHITE, patch.box(u, 0.26, v + 0.08, 0.06) * end)
 
 
@@ -129,7 +129,7 @@ def _sign(colour: np.ndarray, patch: Patch, look: Look) -> np.ndarray:
     field = np.where(patch.rounded, patch.disc(patch.u, patch.v, 0.68 * patch.half_v), field)
     red = colour[0] > 2 * colour[1]
     symbol = patch.box(patch.u, 0.4 * patch.half_u, patch.v + 0.05, 0.09)
-    return mix(mix(colour, WHITE, field * red), np.where(colour[0] > colour[2], BLACK, WHITE), symbol)
+    return mix(mix(colour, WHITE, field * red), mix(WHITE, BLACK, colour[0] > colour[2]), symbol)
 
 
 def _signal(colour: np.ndarray, patch: Patch, look: Look) -> np.ndarray:
