@@ -5,16 +5,17 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from bench.report.layout import Figure, Footnotes, Line, directions, legend, lines, panels
+from bench.report.layout import Figure, Footnotes, Line, legend, lines, panels
 from bench.report.sheet import Block, Row, Sheet
 from bench.schema.tables import Column
 
-NAME_WIDTH, SUPERVISION_WIDTH = 20, 14
-PAGE_WIDTH = 104
-"""Characters of the smallest type across a page of the article class, the narrowest in common use."""
-PAGE_LINES = 34
+NAME_WIDTH, SUPERVISION_WIDTH = 18, 14
+PAGE_WIDTH = 86
+"""Digits of script size across a page of the article class, the narrowest in common use."""
+PAGE_LINES = 30
 """Lines of rows in one float, which cannot break across pages."""
 
+ARROWS = {"lower": r"$\downarrow$", "higher": r"$\uparrow$"}
 ESCAPES = {
     **{character: f"\\{character}" for character in "{}$&#_%"},
     **{character: f"{{{character}}}" for character in "[]*`"},  # after \\ or !, these would not be text
@@ -69,11 +70,23 @@ def split(block: Block, printed: list[Line]) -> list[list[str]]:
     """The metrics of each tabular."""
     widths = {}
     for metric, column in block.columns.items():
-        heading = min(len(column.latex or column.label), max(map(len, column.label.split()), default=0))
         figures = [line.figures[metric] for line in printed]
-        widths[metric] = 1 + max(heading, *(max(len(one.value + one.mark), len(one.deviation) + 1) for one in figures))
-    names = max(len(text) for line in printed for text in wrap(line.name, NAME_WIDTH))
-    return panels(widths, PAGE_WIDTH - names - SUPERVISION_WIDTH)
+        texts = [text for one in figures for text in (one.value + one.mark, one.deviation and f"±{one.deviation}")]
+        widths[metric] = extent(texts + re.sub(r"\\[a-z]+|\W", " ", column.latex or column.label).split())
+    names = extent(text for line in printed for text in wrap(line.name, NAME_WIDTH))
+    supervision = extent(text for line in printed for text in wrap(line.row.supervision, SUPERVISION_WIDTH))
+    return panels(widths, PAGE_WIDTH - names - max(supervision, extent(["Supervision"])))
+
+
+def extent(texts: Iterable[str]) -> float:
+    """Roughly how many digits wide a column of these is, with its padding."""
+
+    def width(character: str) -> float:
+        return (
+            1.5 if character.isupper() or character in "mw+=±%&<>" else 0.65 if character in " .,()[]fijlrt" else 1.05
+        )
+
+    return 1 + max(sum(map(width, text)) for text in texts)
 
 
 def floating(block: Block, rows: list[Row], caption: str, label: str) -> Iterator[str]:
@@ -83,11 +96,11 @@ def floating(block: Block, rows: list[Row], caption: str, label: str) -> Iterato
     for metrics in split(block, printed):
         yield from (r"\smallskip", r"\def\benchtable{%", *tabular(block, printed, metrics), "}")
         # Scaling would need graphicx, so TeX takes the largest type that fits the document's own line.
-        yield r"\sbox0{\small\tabcolsep=.5em\benchtable}"
-        for size, padding in (("footnotesize", ".3em"), ("scriptsize", ".2em"), ("tiny", ".15em")):
+        yield r"\sbox0{\footnotesize\tabcolsep=.5em\benchtable}"
+        for size, padding in (("footnotesize", ".3em"), ("scriptsize", ".25em"), ("tiny", ".2em")):
             yield rf"\ifdim\wd0>\linewidth\sbox0{{\{size}\tabcolsep={padding}\benchtable}}\fi"
         yield r"\usebox0\par"
-    notes = [escape(f"{directions([block])} {legend([block], 'Bold')}"), *map(escape, block.notes)]
+    notes = [escape(legend([block], "Bold")), *map(escape, block.notes)]
     notes += [raised(mark) + escape(note) for note, mark in footnotes.marks.items()]
     yield r"\smallskip\footnotesize\raggedright"
     yield from (rf"{note}\par" for note in notes if note)
@@ -102,6 +115,7 @@ def tabular(block: Block, printed: list[Line], metrics: list[str]) -> Iterator[s
     yield r"\midrule"
     for line in printed:
         name = [escape(text) for text in wrap(line.name, NAME_WIDTH)]
+        name[1:] = [rf"\enspace {text}" for text in name[1:]]
         name[-1] += raised(line.mark)
         supervision = [escape(text) for text in wrap(line.row.supervision, SUPERVISION_WIDTH)]
         about = [stack(name, "l"), stack(supervision, "l"), *[str(line.row.seeds)] * seeds]
@@ -111,7 +125,8 @@ def tabular(block: Block, printed: list[Line], metrics: list[str]) -> Iterator[s
 
 
 def heading(column: Column) -> str:
-    return column.latex or stack([escape(text) for text in wrap(column.label, 9)], "r", "b")
+    words = column.latex.split() if column.latex else list(map(escape, column.label.split()))
+    return stack(words + ([ARROWS[column.better]] if column.better else []), "r", "b")
 
 
 def cell(figure: Figure) -> str:

@@ -50,7 +50,7 @@ def lines(block: Block, rows: Iterable[Row], footnotes: Footnotes) -> list[Line]
         figures = dict.fromkeys(block.columns, Figure(""))
         for metric, column in block.columns.items():
             if cell := row.cells.get(metric):
-                deviation = number(cell.deviation, column.digits) if cell.deviation is not None else ""
+                deviation = number(cell.deviation, column.digits) if cell.deviation else ""
                 figures[metric] = Figure(
                     number(cell.mean, column.digits), deviation, footnotes.mark([cell.note]), cell.best
                 )
@@ -68,8 +68,8 @@ def legend(blocks: Iterable[Block], best: str) -> str:
     sentences = []
     if any(cell.best for cell in cells):
         sentences.append(f"{best}: best in its block, leaving out controls and flagged rows.")
-    if any(cell.deviation is not None for cell in cells):
-        sentences.append("±: standard deviation over n seeds.")
+    if any(cell.deviation for cell in cells):
+        sentences.append("±: standard deviation over n seeds, where they differ.")
     return " ".join(sentences)
 
 

@@ -41,7 +41,9 @@ def heading(setting: Setting) -> str:
     parts = [f"Measured on {setting.data_name}" if setting.data_name else "Measured"]
     parts.append("imported weights, trained elsewhere" if setting.preset == IMPORTED else f"preset {setting.preset}")
     parts.append(f"protocol {setting.protocol}" if setting.test else setting.protocol)
-    if setting.test and (frames := setting.test.frames):
+    # A protocol whose truth covers only some of the test set says how many frames it scored.
+    scored = (sample.details["frames"] for sample in reversed(setting.samples) if "frames" in sample.details)
+    if setting.test and (frames := next(scored, setting.test.frames)):
         parts.append(f"{frames} test frame{'s' * (frames != 1)}")
     return "; ".join(parts)
 
@@ -60,13 +62,14 @@ def row(scope: Scope, setting: Setting, seeds: list[Sample], metrics: list[str])
         ablation = method.ablations.get(entry.ablation) if method else None
         label += f", {ablation.label if ablation else entry.ablation}"
     flags = tuple(dict.fromkeys(flag for sample in seeds for flag in sample.flags))
+    bases = {metric: column.basis for metric, column in scope.table.columns.items()}
     return Row(
         method=entry.method,
         label=label,
         supervision=entry.supervision,
         data=setting.data_name,
         protocol=setting.protocol,
-        cells={metric: cell(seeds, metric) for metric in metrics},
+        cells={metric: cell(seeds, metric, bases.get(metric)) for metric in metrics},
         ablation=entry.ablation,
         settings=", ".join(assignments(entry.settings)),
         seeds=len(seeds),
@@ -76,15 +79,15 @@ def row(scope: Scope, setting: Setting, seeds: list[Sample], metrics: list[str])
     )
 
 
-def cell(seeds: list[Sample], metric: str) -> Cell:
+def cell(seeds: list[Sample], metric: str, basis: str | None) -> Cell:
     values = [value for sample in seeds if (value := sample.metrics.get(metric)) is not None]
     absent = [sample for sample in seeds if sample.metrics.get(metric) is None]
     reasons = " ".join(dict.fromkeys(reason(sample, metric) for sample in absent))
     if not values:
-        infinite = all(sample.notes.get(metric) == IDENTICAL for sample in absent)
+        infinite = all(sample.notes.get(metric, "").startswith(IDENTICAL) for sample in absent)
         return Cell(math.inf if infinite else None, note=reasons)
 
-    bases = sorted({sample.basis(metric) for sample in seeds if sample.metrics.get(metric) is not None})
+    bases = sorted({sample.basis(basis) for sample in seeds if sample.metrics.get(metric) is not None})
     if len(bases) > 1:
         return Cell(None, note=f"Not averaged, because the seeds were scored in different ways: {'; '.join(bases)}.")
     made = Cell(fmean(values), stdev(values) if len(values) > 1 else None, basis=bases[0], complete=not absent)
@@ -98,4 +101,4 @@ def reason(sample: Sample, metric: str) -> str:
     if not sample.metrics:
         return "Not scored under this protocol."
     note = sample.notes.get(metric, "Not computed.")
-    return "The images are identical, so the PSNR is infinite." if note == IDENTICAL else note
+    return f"The images are {note}, so the PSNR is infinite." if note.startswith(IDENTICAL) else note

@@ -51,8 +51,8 @@ def explain_bases(block: Block) -> None:
         cells = [row.cells[metric] for row in block.rows if row.cells[metric].mean not in (None, math.inf)]
         if len({cell.basis for cell in cells}) > 1:
             for cell in cells:
-                basis = f"Compares only with values computed in the same way: {cell.basis or 'not recorded'}."
+                basis = f"Compares only with values computed in the same way ({cell.basis or 'not recorded'})."
                 cell.note = f"{cell.note} {basis}".strip()
         elif cells and cells[0].basis:
             shared.setdefault(cells[0].basis, []).append(column.label)
-    block.notes += [f"{', '.join(labels)}: {basis}." for basis, labels in shared.items()]
+    block.notes += [f"For {' and '.join(labels)}, {basis}." for basis, labels in shared.items()]

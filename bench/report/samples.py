@@ -1,5 +1,6 @@
 """What the store says about each entry: its scores on a benchmark, or its cost."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -30,10 +31,14 @@ class Sample:
         flags = self.details.get("flags")
         return list(map(str, flags)) if isinstance(flags, list) else []
 
-    def basis(self, metric: str) -> str:
-        """What the metric was computed with."""
-        facts = self.details.get(metric)
-        return ", ".join(f"{key} {value}" for key, value in sorted(facts.items())) if isinstance(facts, dict) else ""
+    def basis(self, key: str | None) -> str:
+        """The details under a column's `basis`, in words, with hashes cut short."""
+        if key is None or key not in self.details:
+            return ""
+        facts = self.details[key]
+        named = facts if isinstance(facts, dict) else {key: facts}
+        words = ", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in sorted(named.items()))
+        return re.sub(r"\b([0-9a-f]{8})[0-9a-f]{4,}\b", r"\1", words)
 
 
 def scores(store: Store, benchmark: str, protocol: str, cap: float | None) -> list[Sample]:

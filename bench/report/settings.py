@@ -67,7 +67,7 @@ def setting(samples: list[Sample], tested_on: Domain) -> Setting:
     for sample in samples:
         data |= {domain: given for domain, given in sample.entry.data.items() if given.id or domain not in data}
     newest = samples[-1]
-    foreign = newest.test is not None and (tested_on not in data or newest.test.name != data[tested_on].name)
+    foreign = newest.test is not None and (tested_on not in data or newest.test.spec != data[tested_on].spec)
     return Setting(samples, newest.entry.task, newest.entry.preset, newest.protocol, data, newest.test, foreign)
 
 
@@ -84,8 +84,8 @@ def by_contents(samples: list[Sample]) -> Iterator[list[Sample]]:
     own = [fingerprints(sample) for sample in samples]
     distinct = list(dict.fromkeys(own))
     parts: list[Fingerprints] = [pair for pair in distinct if all(pair)]
-    lone_sources = [source for source, target in distinct if source and not target] or [None]
-    lone_targets = [target for source, target in distinct if target and not source] or [None]
+    lone_sources: list[str | None] = [source for source, target in distinct if source and not target] or [None]
+    lone_targets: list[str | None] = [target for source, target in distinct if target and not source] or [None]
     for source, target in sorted(distinct, key=lambda pair: not any(pair)):
         if not any(fits((source, target), part) for part in parts):
             sources, targets = [source] if source else lone_sources, [target] if target else lone_targets

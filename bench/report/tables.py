@@ -84,6 +84,9 @@ def build(registry: Registry, store: Store, name: str, cap: float | None = None,
     )
     found = [sample for sample in found if scope.holds(sample.entry)]
     blocks = [measured.block(scope, setting) for setting in settings(found, scope.tested_on)]
+    if scope.benchmark and protocol and scope.benchmark.protocols[protocol].diagnostic:
+        for block in blocks:
+            block.heading += "; a diagnostic that fits the predictions to the test labels, not a result"
     blocks += reported.blocks(registry, name, cap)
 
     metrics = [key for key, column in table.columns.items() if not column.optional]

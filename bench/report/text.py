@@ -4,6 +4,7 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 
 import click
@@ -12,19 +13,19 @@ from rich.cells import cell_len
 from bench.report.layout import Figure, Footnotes, directions, legend, lines, panels
 from bench.report.sheet import Block, Sheet
 
-GAP = "  "
-WRAPS = ((60, 40), (34, 24), (24, 14), (16, 13))
-"""Widths for the method and its supervision, from roomy to tight."""
+INDENT = "  "
+WRAPS = ((60, 40), (34, 24), (24, 14), (17, 13), (24, None), (17, None))
+"""Widths for the method and its supervision, from roomy to tight. At None the supervision goes below the method."""
 
 
 @dataclass(frozen=True)
 class Strip:
-    """One column: its heading and each row's cell, as lines of text."""
+    """One column: its heading and each row's cell, as lines of text that end in a space or a mark."""
 
     cells: list[list[str]]
     right: bool = False
 
-    @property
+    @cached_property
     def width(self) -> int:
         return max(visible(line) for cell in self.cells for line in cell)
 
@@ -39,7 +40,7 @@ def render(sheet: Sheet, ranked: bool = False, width: int | None = None) -> str:
     footnotes = Footnotes()
     output = [click.style(sheet.title, bold=True, underline=True)]
     if sheet.commands:
-        output += ["", "Nothing is measured yet. To fill the table:", *(GAP + command for command in sheet.commands)]
+        output += ["", "Nothing is measured yet. To fill the table:", *(INDENT + command for command in sheet.commands)]
     for block in sheet.blocks:
         by = block.ranked_by if ranked else None
         heading = block.heading + (f"; ranked by {block.columns[by].label}" if by else "")
@@ -47,7 +48,7 @@ def render(sheet: Sheet, ranked: bool = False, width: int | None = None) -> str:
         output += grid(block, footnotes, width, by is not None)
         output += [line for note in block.notes for line in wrap(note)]
         if block.commands:
-            output += ["To fill the missing rows:", *(GAP + command for command in block.commands)]
+            output += ["To fill the missing rows:", *(INDENT + command for command in block.commands)]
     if sheet.blocks:
         output += ["", *wrap(f"{directions(sheet.blocks)} {legend(sheet.blocks, '*')}".strip())]
     output += [line for note, mark in footnotes.marks.items() for line in wrap(f"[{mark}] {note}", "    ")]
@@ -61,32 +62,45 @@ def grid(block: Block, footnotes: Footnotes, width: int, ranked: bool) -> Iterat
         metric: figures(column.label, [line.figures[metric] for line in printed])
         for metric, column in block.columns.items()
     }
-    ranks = [Strip([["#"], *([str(row.rank or "-")] for row in rows)], right=True)] if ranked else []
-    seeds = [Strip([["n"], *([str(row.seeds)] for row in rows)], right=True)] if block.origin == "measured" else []
-    names = [f"{line.name} [{line.mark}]" if line.mark else line.name for line in printed]
-    widths = {metric: strip.width + len(GAP) for metric, strip in metrics.items()}
+    ranks = [counts("#", [row.rank for row in rows])] if ranked else []
+    seeds = [counts("n", [row.seeds for row in rows])] if block.origin == "measured" else []
+    names = ["Method", *(f"{line.name} [{line.mark}]" if line.mark else line.name for line in printed)]
+    supervision = ["Supervision", *(row.supervision for row in rows)]
+    widths = {metric: strip.width + 1 for metric, strip in metrics.items()}
 
     layouts = []
     for name_width, supervision_width in WRAPS:
-        lead = [*ranks, words("Method", names, name_width)]
-        about = [words("Supervision", [row.supervision for row in rows], supervision_width), *seeds]
-        room = width + len(GAP) - sum(strip.width + len(GAP) for strip in lead + about)
-        layouts.append((panels(widths, room), lead, about))
-    runs, lead, about = min(layouts, key=lambda layout: len(layout[0]))
-    for index, run in enumerate(runs):
+        method = words(names, name_width)
+        if supervision_width:
+            about = [method, words(supervision, supervision_width)]
+        else:
+            below = words([f" / {text}" for text in supervision], name_width)
+            about = [Strip([upper + lower for upper, lower in zip(method.cells, below.cells, strict=True)])]
+        first = ranks + about + seeds
+        runs = panels(widths, width + 1 - sum(strip.width + 1 for strip in first))
+        layouts.append(
+            [([*ranks, method] if index else first) + [metrics[key] for key in run] for index, run in enumerate(runs)]
+        )
+        if len(runs) == 1:
+            break
+    for strips in min(layouts, key=len):
         yield ""
-        yield from panel(lead + (about if index == 0 else []) + [metrics[metric] for metric in run])
+        yield from panel(strips)
 
 
-def words(heading: str, texts: list[str], width: int) -> Strip:
+def counts(heading: str, values: list[int | None]) -> Strip:
+    return Strip([[f"{value or '-'} "] for value in (heading, *values)], right=True)
+
+
+def words(texts: list[str], width: int) -> Strip:
     wrapped = (textwrap.wrap(text, width, subsequent_indent=" ", break_on_hyphens=False) for text in texts)
-    return Strip([[heading], *(cell or [""] for cell in wrapped)])
+    return Strip([[f"{line} " for line in cell or [""]] for cell in wrapped])
 
 
 def figures(heading: str, column: list[Figure]) -> Strip:
     """Digits line up; the star and the mark hang to their right, and the deviation goes below."""
     suffixes = ["*" * figure.best + (f"[{figure.mark}]" if figure.mark else "") for figure in column]
-    hang = max(map(len, suffixes))
+    hang = max(1, *map(len, suffixes))
     room = max(*map(len, heading.split() or [""]), *(len(figure.value) for figure in column))
     cells = [[line + " " * hang for line in textwrap.wrap(heading, room)]]
     for figure, suffix in zip(column, suffixes, strict=True):
@@ -103,9 +117,9 @@ def panel(strips: list[Strip]) -> Iterator[str]:
             for text, strip, width in zip(texts, strips, widths, strict=True):
                 padding = " " * (width - visible(text))
                 padded.append(padding + text if strip.right else text + padding)
-            yield GAP.join(padded).rstrip()
+            yield " ".join(padded).rstrip()
         if index == 0:
-            yield GAP.join("-" * width for width in widths)
+            yield "  ".join("-" * (width - 1) for width in widths)
 
 
 def visible(text: str) -> int:

@@ -10,10 +10,12 @@ from bench.schema.base import Model, Name
 class Column(Model):
     label: str
     latex: str | None = None
-    """LaTeX source for the heading, in place of the escaped label."""
+    """LaTeX source for the heading, in place of the escaped label. A space starts a new line."""
     better: Literal["lower", "higher"] | None = None
     """A column without a direction is never ranked."""
     digits: NonNegativeInt = 3
+    basis: str | None = None
+    """The key of a score's details that says how the metric was computed. Values compare only where that is equal."""
     optional: bool = False
     """Only some protocols give it, so a CSV has it only then."""
 

@@ -10,9 +10,9 @@ tables:
       sq_rel: {label: Sq Rel, better: lower}
       rmse: {label: RMSE, better: lower}
       rmse_log: {label: RMSE log, better: lower}
-      d1: {label: d1, latex: '$\delta<1.25$', better: higher}
-      d2: {label: d2, latex: '$\delta<1.25^2$', better: higher}
-      d3: {label: d3, latex: '$\delta<1.25^3$', better: higher}
+      d1: {label: d1, latex: '$\delta<$ $1.25$', better: higher}
+      d2: {label: d2, latex: '$\delta<$ $1.25^2$', better: higher}
+      d3: {label: d3, latex: '$\delta<$ $1.25^3$', better: higher}
 
   kitti-stereo:
     title: Monocular depth, stereo benchmark
@@ -48,12 +48,12 @@ tables:
     columns:
       psnr_input: {label: PSNR input, better: higher, digits: 2}
       ssim_input: {label: SSIM input, better: higher}
-      psnr_pair: {label: PSNR pair, better: higher, digits: 2}
-      ssim_pair: {label: SSIM pair, better: higher}
-      fid: {label: FID, better: lower, digits: 1}
-      kid: {label: KID, better: lower, digits: 4}
-      fd_dinov2: {label: FD DINOv2, better: lower, digits: 1}
-      depth_agreement: {label: Depth agreement, better: higher}
+      psnr_pair: {label: PSNR pair, better: higher, digits: 2, basis: pairs}
+      ssim_pair: {label: SSIM pair, better: higher, basis: pairs}
+      fid: {label: FID, better: lower, digits: 1, basis: inception}
+      kid: {label: KID, better: lower, digits: 4, basis: inception}
+      fd_dinov2: {label: FD DINOv2, better: lower, digits: 1, basis: dinov2}
+      depth_agreement: {label: Depth agreement, better: higher, basis: estimator}
       structure: {label: Structure distance, better: lower}
 
   ablation:
