@@ -5,8 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.data.dataset import Frame
+from bench.data.calibration import read_lidar_depth
+from bench.data.dataset import Field, Frame
+from bench.data.fingerprint import field_digests
+from bench.metrics.cache import remembered
 from bench.schema.scoring import Protocol
+
+VERSION = 1  # of the cached points; raise it when the projection changes
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,21 @@ def _neighbours(source: int, target: int, pixels: np.ndarray, stride: int) -> li
 
 
 class TruePoints:
-    def __init__(self, frames: Sequence[Frame], protocols: Sequence[Protocol]) -> None:
-        pass
+    """Reads the frames' ground truth. Projecting a LiDAR scan is slow, so its points are cached by content."""
 
-    def read(self, frame: Frame, field: str) -> Points:
-        return Points.of(frame.fields[field].read())
+    def __init__(self, frames: Sequence[Frame], protocols: Sequence[Protocol]) -> None:
+        self.keys: dict[Field, object] = {}
+        for field in {protocol.reads[0] for protocol in protocols}:
+            scanned = [frame for frame in frames if _is_scan(frame.fields.get(field))]
+            for frame, content in zip(scanned, field_digests(scanned, field), strict=True):
+                self.keys[frame.fields[field]] = [content, VERSION]
+
+    def read(self, frame: Frame, name: str) -> Points:
+        field = frame.fields[name]
+        if field not in self.keys:
+            return Points.of(field.read())
+        return Points(**remembered("lidar", self.keys[field], lambda: vars(Points.of(field.read()))))
+
+
+def _is_scan(field: Field | None) -> bool:
+    return field is not None and field.reader is read_lidar_depth

@@ -93,3 +93,4 @@ benchmarks:
         description: 8-bit RGB at the output's size, against the input, its true pair and held-out target images
         scorer: bench.metrics.translation:Translation
         reads: [image]
+        weights: {inception: "bench.metrics.weights:inception", dinov2: "bench.metrics.weights:dinov2"}

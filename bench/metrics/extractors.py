@@ -1,0 +1,84 @@
+"""The pretrained networks whose features describe an image."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from bench.data.resize import resize_photo
+from bench.metrics.pixels import full_precision
+from bench.metrics.weights import DINOV2
+from bench.scoring import Weights
+
+SMALL_OUTPUT = 128  # up to this many pixels a side, DINOv2 sees half its usual size
+
+
+class Extractor(ABC):
+    name: ClassVar[str]
+    resize: str
+
+    def __init__(self, weights: Weights, size: tuple[int, int], device: str) -> None:
+        """`size` is that of the outputs being scored."""
+        self.weights = weights
+        self.size = size
+        self.device = device
+
+    def __call__(self, photos: Sequence[np.ndarray]) -> np.ndarray:
+        """uint8 H x W x 3 photos of one size to float32 features, a row for each."""
+        with full_precision(self.device):
+            return self.features(photos).cpu().numpy().copy()  # a view would keep every token alive
+
+    @abstractmethod
+    def features(self, photos: Sequence[np.ndarray]) -> torch.Tensor: ...
+
+    def batch(self, photos: Sequence[np.ndarray]) -> torch.Tensor:
+        return torch.from_numpy(np.stack(photos)).to(self.device).permute(0, 3, 1, 2)
+
+
+class Inception(Extractor):
+    name = "torch-fidelity inception-v3-compat, 2048"
+    resize = "299x299, TensorFlow 1 bilinear"
+
+    def features(self, photos: Sequence[np.ndarray]) -> torch.Tensor:
+        return _inception(self.weights, self.device)(self.batch(photos))[0]
+
+
+class Dinov2(Extractor):
+    name = f"timm {DINOV2}, class token"
+
+    def __init__(self, weights: Weights, size: tuple[int, int], device: str) -> None:
+        super().__init__(weights, size, device)
+        self.side = 112 if max(size) <= SMALL_OUTPUT else 224
+        self.resize = f"{self.side}x{self.side}, Pillow bicubic"
+
+    def features(self, photos: Sequence[np.ndarray]) -> torch.Tensor:
+        batch = self.batch([resize_photo(photo, (self.side, self.side)) for photo in photos])
+        return _dinov2(self.weights, self.side, self.device)(batch / 255)
+
+
+@lru_cache(maxsize=1)
+def _inception(weights: Weights, device: str) -> nn.Module:
+    from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+
+    # torch-fidelity unpickles whatever it is given, so it gets a copy that is known to hold only tensors.
+    tensors = io.BytesIO()
+    torch.save(torch.load(weights.path, map_location="cpu", weights_only=True), tensors)
+    tensors.seek(0)
+    return FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], tensors).to(device)
+
+
+@lru_cache(maxsize=1)
+def _dinov2(weights: Weights, side: int, device: str) -> nn.Module:
+    import timm
+    from safetensors.torch import load_file
+    from torchvision.transforms import Normalize
+
+    overlay = {"state_dict": load_file(weights.path)}
+    network = timm.create_model(DINOV2, pretrained=True, pretrained_cfg_overlay=overlay, img_size=side)
+    normalise = Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+    return nn.Sequential(normalise, network).eval().to(device)

@@ -1,0 +1,49 @@
+"""Scores for predictions made elsewhere, which are checked before they are believed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bench.console import notice, track
+from bench.data.checks import SOURCES, missing_files
+from bench.data.dataset import Frame
+from bench.errors import BenchError, some
+from bench.metrics.saved import open_saved
+from bench.metrics.units import check_metres
+from bench.schema.scoring import Protocol
+from bench.scoring import Result, Truth, has, score
+
+
+def score_saved(
+    path: Path, task: str, protocols: dict[str, Protocol], truth: Truth
+) -> list[tuple[str, Protocol, Result]]:
+    """The first protocol must find its ground truth. Any other that does not is left out, with a notice."""
+    if not truth.frames:
+        raise BenchError("The test set has no frames. `bench data check` shows what was found.")
+    usable: dict[str, Protocol] = {}
+    for name, protocol in protocols.items():
+        if not (lack := _lack(protocol, truth.frames)):
+            usable[name] = protocol
+        elif usable:
+            notice(f"Leaving out the protocol '{name}': it needs {lack}")
+        else:
+            raise BenchError(f"The protocol '{name}' needs {lack}")
+    chosen = list(usable.values())
+    needed = [frame for frame in truth.frames if any(not one.partial or has(frame, one.reads) for one in chosen)]
+    read = open_saved(path, task, truth.frames, needed)
+    truth = replace(truth, frames=needed)
+    if task == "depth":
+        check_metres(chosen, truth, read)
+    results = score(chosen, truth, map(read, track(needed, "Scoring", len(needed))))
+    return list(zip(usable, chosen, results, strict=True))
+
+
+def _lack(protocol: Protocol, frames: Sequence[Frame]) -> str | None:
+    if protocol.partial and any(has(frame, protocol.reads) for frame in frames):
+        return None
+    for field in protocol.reads:
+        if any(field not in frame.fields for frame in frames):
+            return f"'{field}', which this test set does not have. {SOURCES.get(field, 'Choose another with --test.')}"
+        if missing := missing_files(frames, field):
+            return f"files for '{field}', and {len(missing):,} are missing: {some(missing, 1)}. Add them."
+    return None
