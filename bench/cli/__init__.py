@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from bench.cli.data import data
+from bench.cli.score import score
 from bench.cli.table import table
 from bench.errors import BenchError
 
@@ -35,3 +37,5 @@ def main(ctx: click.Context, results: Path) -> None:
 
 
 main.add_command(table)
+main.add_command(data)
+main.add_command(score)

@@ -45,10 +45,16 @@ def image_size(cameras: Path) -> tuple[int, int]:
 
 def read_stereo(cameras: Path) -> np.ndarray:
     """Focal length x baseline / image width, in metres."""
+    return np.array(_stereo(cameras, read_text(cameras)), dtype=np.float32)
+
+
+@lru_cache(maxsize=256)
+def _stereo(cameras: Path, text: str) -> float:
+    """Thousands of frames share one file. `text` is only the cache's key."""
     left, right = (read_matrix(cameras, key, 3, 4) for key in ("P_rect_02", "P_rect_03"))
     if min(left[0, 0], right[0, 0]) <= 0 or (baseline := left[0, 3] / left[0, 0] - right[0, 3] / right[0, 0]) <= 0:
         raise BenchError(f"{cameras}: 'P_rect_02:' and 'P_rect_03:' do not describe a left and a right camera.")
-    return np.array(left[0, 0] * baseline / image_size(cameras)[1], dtype=np.float32)
+    return float(left[0, 0] * baseline / image_size(cameras)[1])
 
 
 def read_lidar_depth(scan: Path, cameras: Path, velodyne: Path, axis: str) -> np.ndarray:

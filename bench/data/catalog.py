@@ -14,7 +14,7 @@ from bench.errors import BenchError, unknown
 from bench.files import write_text
 
 if TYPE_CHECKING:
-    from bench.data.dataset import Dataset
+    from bench.data.dataset import Dataset, Frame
 
 DEMO = "demo"
 WEATHER = ("clear", "foggy")
@@ -39,7 +39,6 @@ class Catalog:
     def add(self, name: str, path: Path) -> "Dataset":
         """Register a folder, in place of any other of that name. A wrong one is refused, and nothing is stored."""
         from bench.data.layouts import ROLES, open_dataset
-        from bench.data.splits import SPLITS
 
         if name.lower() == DEMO:
             raise BenchError(f"'{name}' is reserved for the generated scenes. Choose another name.")
@@ -48,14 +47,7 @@ class Catalog:
         if name not in ROLES and (standard := name.lower().replace("_", "-")) in ROLES:
             raise BenchError(f"'{name}' would not be found as the standard dataset. Write '{standard}'.")
         dataset = open_dataset(path, name, name if name in ROLES else None)
-        for split in SPLITS:
-            with suppress(DownloadError):  # the folder is right, and the list may be had later
-                frames = dataset.frames(split)
-                if split == "test" and name in TEST_SETS and not (frames and TEST_SETS[name] in frames[0].fields):
-                    raise BenchError(
-                        f"{path} ({dataset.layout}) has no test frames with '{TEST_SETS[name]}', which '{name}' is "
-                        "scored against. Give the folder that holds training/disp_noc_0/ or training/semantic/."
-                    )
+        _check_usable(dataset)
         self.file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.file.with_name(".datasets.lock")):
             paths = self.paths() | {name: path.expanduser().resolve()}
@@ -86,3 +78,22 @@ class Catalog:
             )
         name = path.name if path.name not in ("", "..") else path.resolve().name
         return path, f"{name}-folder" if name.lower() == DEMO else name
+
+
+def _check_usable(dataset: "Dataset") -> None:
+    from bench.data.splits import SPLITS
+
+    splits: dict[str, list[Frame]] = {}
+    for split in SPLITS:
+        with suppress(DownloadError):  # the folder is right, and the list may be had later
+            splits[split] = dataset.frames(split)
+    subject = f"{dataset.root} ({dataset.layout})"
+    pictures = (frame.fields["image"].files[0] for frames in splits.values() for frame in frames)
+    if len(splits) == len(SPLITS) and not any(picture.is_file() for picture in pictures):
+        raise BenchError(f"{subject} holds no picture of either split. Add them, or mend train.txt and test.txt there.")
+    field = TEST_SETS.get(dataset.name)
+    if field and not any(field in frame.fields for frame in splits.get("test", [])):
+        raise BenchError(
+            f"{subject} has no test frames with '{field}', which '{dataset.name}' is scored against. "
+            "Give the folder that holds training/disp_noc_0/ (stereo) or training/semantic/ (semantics)."
+        )

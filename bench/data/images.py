@@ -35,13 +35,6 @@ def read_photo(path: Path) -> np.ndarray:
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def photo_size(path: Path) -> tuple[int, int]:
-    """The height and width that `read_photo` gives."""
-    with _opened(path, PHOTO_FORMATS) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return image.height, image.width
-
-
 def read_depth(path: Path, units_per_metre: float = 256) -> np.ndarray:
     """float32 metres, H x W, 0 where unknown: from a 16-bit grey PNG, or from a .npy file in metres."""
     if Path(path).suffix.lower() == ".npy":

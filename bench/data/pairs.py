@@ -21,7 +21,7 @@ def disjoint(source: Sequence[Frame], target: Sequence[Frame]) -> tuple[list[Fra
     """Deal the scenes that both have to each in turn, in the source's order, so that no twins remain."""
     in_target = {frame.scene for frame in target if frame.scene is not None}
     shared = list(dict.fromkeys(frame.scene for frame in source if frame.scene in in_target))
-    if len(shared) == 1 and all(frame.scene in shared for frame in target):
+    if len(shared) == 1 and all(frame.scene in shared for frame in target):  # dealing would leave the target empty
         if all(frame.scene in shared for frame in source):
             raise BenchError("The two domains show one and the same scene. Unpaired training needs at least two.")
         return [frame for frame in source if frame.scene not in shared], list(target)

@@ -67,12 +67,26 @@ def listed(
     root: Path, split: Split, present: Sequence[str], identify: Identify, known: Container[str] = ()
 ) -> list[str] | None:
     """The split's keys by its list; else all that the other list leaves over; None where the root has no list."""
-    own, other = root / f"{split}.txt", root / ("test.txt" if split == "train" else "train.txt")
-    if own.is_file():
-        return read_list(own, identify, known)
-    if other.is_file():
-        return take(present, "train", set(read_list(other, identify, known)))
+    other: Split = "test" if split == "train" else "train"
+    if has_list(root, split):
+        return read_list(root / f"{split}.txt", identify, known)
+    if has_list(root, other):
+        taken = set(read_list(root / f"{other}.txt", identify, known))
+        return [key for key in present if key not in taken]
     return None
+
+
+def has_list(root: Path, split: Split) -> bool:
+    return (root / f"{split}.txt").is_file()
+
+
+def unlisted(names: Sequence[str], split: Split) -> list[str]:
+    """Without lists: the subfolders called train and test (or val) if there are such, else all but a held-out tenth."""
+    tops = {name.partition("/")[0] for name in names if "/" in name}
+    test = next((folder for folder in ("test", "val") if folder in tops), None)
+    if test and "train" in tops:
+        return [name for name in names if name.startswith(f"{test if split == 'test' else 'train'}/")]
+    return take(names, split, held_out(names))
 
 
 def take(keys: Sequence[str], split: Split, test: Container[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Tell from a folder which dataset it holds."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from bench.console import notice
@@ -15,11 +16,14 @@ PUBLISHED = (kitti_raw.LAYOUT, kitti_2015.LAYOUT, vkitti.VERSION_1, vkitti.VERSI
 LAYOUTS = (*PUBLISHED, folders.DOMAINS, own.LAYOUT)
 
 # Folders whose pictures are not photographs, and folders that only a structured dataset has.
-MAPS = (
-    r"depths?|labels?|semantic\w*|instance\w*|disp_\w+|disparity|flow_\w+|obj_map|proj_depth|gtFine|gtCoarse"
-    r"|(class|instance)Segmentation|(for|back)ward(Scene)?Flow|vkitti_[\d.]+_(?!rgb)\w+"
+PUBLISHED_MAPS = (
+    r"(disp|flow)_(noc|occ)\w*|obj_map|proj_depth|gtFine|gtCoarse|vkitti_[\d.]+_(depth|scene|flow)(gt)?"
+    r"|(vkitti_[\d.]+_)?((class|instance)Segmentation|(for|back)ward(Scene)?Flow)"
 )
+MAPS = rf"{PUBLISHED_MAPS}|depths?|labels?|semantic(_rgb|_label)?|instance|disparity"
 STRUCTURE = rf"{MAPS}|{kitti_raw.DRIVE}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|train[AB]"
+
+_notice_once = cache(notice)
 
 
 def open_dataset(path: Path, name: str, role: str | None) -> Dataset:
@@ -32,7 +36,10 @@ def open_dataset(path: Path, name: str, role: str | None) -> Dataset:
     if not _layouts(root):
         root = gasda.part(root, role) or root
     if found := _layouts(root):
-        return next((layout for layout in found if role in layout.roles), found[0]).open(root, name, role)
+        layout = next((layout for layout in found if role in layout.roles), found[0])
+        if layout is own.LAYOUT:  # any folder may be called `images`, and hold anything
+            _check_level(root / "images", find_names(root / "images"))
+        return layout.open(root, name, role)
     names = find_names(root)
     _check_level(root, names)
     return folders.open_plain(root, name, names)
@@ -51,12 +58,16 @@ def _check_level(root: Path, names: list[str]) -> None:
             if not (re.fullmatch(layout.folders, steps[0]) and layout.recognise(parent)):
                 continue
             published = layout in PUBLISHED
-            if not names or (published and inner) or any(re.fullmatch(MAPS, step) for step in steps):
+            if (published and (inner or not names)) or any(re.fullmatch(MAPS, step) for step in steps):
                 raise _refusal(root, f"is a part of the dataset ({layout.title}) in {parent}. Give that folder")
             if published:
-                notice(f"{root} is read as a plain folder of pictures. For all of {layout.title}, give {parent}.")
+                _notice_once(f"{root} is read as a plain folder of pictures. For all of {layout.title}, give {parent}.")
                 return
 
+    if maps := [part for part in root.parts if re.fullmatch(PUBLISHED_MAPS, part)]:
+        raise _refusal(
+            root, f"holds the maps of {maps[0]}, not photographs. Unpack the pictures too, and give the root"
+        )
     below = sorted({above for folder in inner for above in (Path(folder), *Path(folder).parents[:-1])})
     structure = [folder for folder in below if _is_structure(root, folder)]
     if structure:
@@ -69,8 +80,8 @@ def _check_level(root: Path, names: list[str]) -> None:
 
 
 def _is_structure(root: Path, folder: Path) -> bool:
-    if folder.name in own.MIRRORS and own.recognise(root / folder.parent):
-        return True
+    if folder.name == "images":
+        return any((root / folder.parent / part).exists() for part in (*own.MIRRORS, "train.txt", "test.txt"))
     if folder.name == "rgb":
         return vkitti.recognise_1(root / folder.parent)
     return bool(re.fullmatch(STRUCTURE, folder.name))

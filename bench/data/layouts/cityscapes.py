@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.data.dataset import Dataset, Field, Frame, Split
-from bench.data.images import photo_size, read_depth, read_photo
+from bench.data.images import read_depth, read_photo
 from bench.data.labels import read_cityscapes_ids
 from bench.data.layouts.base import Layout, Listing, subfolders
 from bench.data.splits import listed
@@ -82,7 +82,7 @@ def _read_depth(path: Path, camera: Path) -> np.ndarray:
 
 
 def _read_stereo(camera: Path, image: Path) -> np.ndarray:
-    return np.array(_focal_by_baseline(camera) / photo_size(image)[1], dtype=np.float32)
+    return np.array(_focal_by_baseline(camera) / read_photo(image).shape[1], dtype=np.float32)
 
 
 LAYOUT = Layout(

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from bench.data.dataset import Dataset, Field, Frame, Split
-from bench.data.images import SUFFIXES, find_names, photo_size, read_depth, read_photo
+from bench.data.images import SUFFIXES, find_names, read_depth, read_photo
 from bench.data.labels import read_classes
 from bench.data.layouts.base import Layout, subfolders
-from bench.data.splits import held_out, listed, stem, take
+from bench.data.splits import has_list, listed, stem, unlisted
 from bench.data.text import read_positive
 from bench.errors import BenchError
 
@@ -45,14 +45,15 @@ def open_own(root: Path, name: str, role: str | None) -> Dataset:
         return Frame(f"{top}/{index(top).get(key, f'{key}.png')}", fields, key.rpartition("/")[0] or None, scene)
 
     def list_frames(split: Split) -> list[Frame]:
-        present = list(index(top))
+        both = index("images") | index("foggy")
         known = {f"{prefix}{picture}" for picture in index("images").values() for prefix in ("", "images/")}
-        keys = listed(root, split, present, lambda line: stem(line.removeprefix("images/")), known)
+        keys = listed(root, split, list(both), lambda line: stem(line.removeprefix("images/")), known)
         if keys is None:
             # Chosen over both domains, so that twins stay in one split.
-            keys = take(present, split, held_out(index("images") | index("foggy")))
-        # A list names clear pictures, and not each of them need have a foggy twin.
-        return [frame(key) for key in keys if key in index(top) or key not in index("images")]
+            keys = unlisted(list(both), split)
+        # Not every picture need have a twin; but a listed one is kept, to be missed aloud, if `images/` lacks it.
+        twins = both if top == "foggy" or not has_list(root, split) else ()
+        return [frame(key) for key in keys if key in index(top) or key not in twins]
 
     if not index(top):
         raise BenchError(f"{root / top} holds no pictures ({', '.join(SUFFIXES)}).")
@@ -78,7 +79,7 @@ def _index(root: Path, folder: str) -> dict[str, str]:
 
 def _read_stereo(camera: Path, image: Path) -> np.ndarray:
     product = read_positive(camera, "focal_px") * read_positive(camera, "baseline_m")
-    return np.array(product / photo_size(image)[1], dtype=np.float32)
+    return np.array(product / read_photo(image).shape[1], dtype=np.float32)
 
 
 LAYOUT = Layout(

@@ -10,7 +10,7 @@ from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import read_depth, read_photo
 from bench.data.labels import read_vkitti_colours
 from bench.data.layouts.base import Layout, Listing, subfolders
-from bench.data.splits import SPLITS, listed, take
+from bench.data.splits import SPLITS, has_list, listed, take
 from bench.errors import BenchError
 
 CENTIMETRES = 100
@@ -125,7 +125,7 @@ def _dataset(root: Path, name: str, role: str | None, title: str, present: list[
         """Twins stay in one split, although the published lists part them."""
         train, test = ({_as(variation, key): None for key in keys(part) if _aligned(key)} for part in SPLITS)
         chosen = take(list(train | test), split, test)
-        if any((root / f"{part}.txt").is_file() for part in SPLITS):
+        if any(has_list(root, part) for part in SPLITS):
             return chosen
         on_disk = set(present)
         return [key for key in chosen if key in on_disk]

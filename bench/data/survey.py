@@ -1,0 +1,179 @@
+"""What a dataset holds and what is wrong with it, for `bench data add` and `bench data check`."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from bench.console import track
+from bench.data.catalog import TEST_SETS, WEATHER, Catalog
+from bench.data.checks import describe_missing, missing_files, overlap
+from bench.data.dataset import Dataset, Field, Frame, Split
+from bench.data.images import find_names
+from bench.data.layouts import ROLES, folders, kitti_raw, open_dataset, own, vkitti
+from bench.data.splits import SPLITS
+from bench.downloads import DownloadError
+from bench.errors import BenchError, some
+
+SCORED_AGAINST = {"kitti": "depth", **TEST_SETS}
+STEREO_2015_DRIVES = {
+    *(f"2011_09_26_drive_{drive:04d}_sync" for drive in (5, 11, 14, 15, 17, 18, 19, 22, 28, 32, 51, 57, 70, 104)),
+    "2011_09_29_drive_0004_sync",
+}
+CLONED_DRIVES = {"0001": "2011_09_26_drive_0009_sync", "0020": "2011_10_03_drive_0047_sync"}
+SHOWN = 20  # names in one line of the report, and broken files in one split
+
+
+@dataclass
+class Survey:
+    dataset: Dataset
+    role: str | None
+    splits: dict[Split, list[Frame]] = field(default_factory=dict)
+    found: list[str] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    """Optional fields of which no frame has the files: no fault until a method asks for them."""
+    notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [*self.found, *(f"note: {note}" for note in self.notes), *(f"FAULT: {fault}" for fault in self.faults)]
+        return "\n  ".join([f"{self.dataset.name}: {self.dataset.layout} in {self.dataset.root}", *lines])
+
+
+def surveys(catalog: Catalog, spec: str) -> list[Survey]:
+    """An empty survey for each part: a standard name means one, while another name or a folder may mean any."""
+    if spec in ROLES and spec in catalog.paths():
+        return [Survey(catalog.open(spec, spec), spec)]
+    first = catalog.open(spec, None)
+    parts = {(first.layout, first.root): Survey(first, None)}
+    if first.layout != folders.PLAIN_TITLE:
+        for role in ROLES:
+            with suppress(BenchError):  # it has no such part
+                part = catalog.open(spec, role)
+                parts.setdefault((part.layout, part.root), Survey(part, role if role in WEATHER else None))
+    return list(parts.values())
+
+
+def count(survey: Survey) -> None:
+    """List the splits and look for their files, without reading any."""
+    for split in SPLITS:
+        try:
+            frames = survey.splits[split] = survey.dataset.frames(split)
+        except BenchError as error:
+            survey.found.append(f"{split}: no list")
+            (survey.notes if isinstance(error, DownloadError) else survey.faults).append(str(error))
+            continue
+        shown = []
+        for name in frames[0].fields if frames else ():
+            whole = len(_complete(frames, name))
+            if whole:
+                shown.append(name if whole == len(frames) else f"{name} ({whole:,})")
+            if whole < len(frames) and name in _used(survey, split, frames):
+                message = f"{split}: {describe_missing(survey.dataset, name, missing_files(frames, name))}"
+                if whole or name == "image" or (split, name) == ("test", SCORED_AGAINST.get(survey.role or "")):
+                    survey.faults.append(message)
+                else:
+                    survey.absent.append(f"{message} Only methods that read '{name}' need them.")
+        size = f"{split}: {len(frames):,} frame{'s' * (len(frames) != 1)}"
+        survey.found.append(f"{size} with {', '.join(shown)}" if shown else size)
+
+
+def examine(survey: Survey) -> None:
+    """After `count`: decode every file that the splits use, and look for strays and leaks."""
+    survey.notes += survey.absent
+    for split, frames in survey.splits.items():
+        used = _used(survey, split, frames)
+        errors = _decode([frame.fields[name] for name in used for frame in _complete(frames, name)], split)
+        survey.faults += [f"{split}: {error}" for error in errors[:SHOWN]]
+        if errors[SHOWN:]:
+            survey.faults.append(f"{split}: {len(errors) - SHOWN:,} more files cannot be read.")
+    train, test = (survey.splits.get(split, []) for split in SPLITS)
+    if copies := overlap(_complete(train, "image"), _complete(test, "image")):
+        pairs = [tested if trained == tested else f"{trained} = {tested}" for trained, tested in copies]
+        survey.faults.append(f"In both train and test ({len(pairs):,}): {some(pairs, SHOWN)}. Remove them from one.")
+    for kind, names in _strays(survey, train + test):
+        if names:
+            survey.notes.append(f"{kind} ({len(names):,}): {some(names, SHOWN)}.")
+    survey.notes += known_overlaps(survey.dataset, train, test)
+
+
+def _used(survey: Survey, split: Split, frames: Sequence[Frame]) -> list[str]:
+    """The fields that training or scoring may read from this split."""
+    if survey.role in WEATHER:
+        names = ["image"]
+    elif split == "test":
+        names = ["image", TEST_SETS[survey.role]] if survey.role in TEST_SETS else ["image", "depth", "label"]
+    elif survey.role == "kitti" or survey.dataset.layout == kitti_raw.LAYOUT.title:
+        names = ["image", "right", "stereo"]
+    elif survey.role == "vkitti":
+        names = ["image", "depth", "label"]
+    else:
+        names = ["image", "right", "stereo", "depth", "label"]
+    return [name for name in names if frames and name in frames[0].fields]
+
+
+def _complete(frames: Sequence[Frame], name: str) -> list[Frame]:
+    missing = set(missing_files(frames, name))
+    return [frame for frame in frames if not missing or missing.isdisjoint(frame.fields[name].files)]
+
+
+def _decode(fields: list[Field], split: Split) -> list[str]:
+    def error(one: Field) -> str | None:
+        try:
+            one.read()
+        except (BenchError, OSError) as fault:
+            return str(fault)
+        return None
+
+    distinct = list(dict.fromkeys(fields))
+    pool = ThreadPoolExecutor()
+    try:
+        errors = track(pool.map(error, distinct), f"Decoding {split}", len(distinct))
+        return list(dict.fromkeys(filter(None, errors)))
+    finally:
+        pool.shutdown(cancel_futures=True)  # or Ctrl-C would wait for the whole dataset
+
+
+def _strays(survey: Survey, frames: list[Frame]) -> Iterator[tuple[str, list[str]]]:
+    dataset = survey.dataset
+    if dataset.layout == own.LAYOUT.title:
+        yield "Files without a picture in images/", own.orphans(dataset.root)
+    if dataset.layout in (own.LAYOUT.title, folders.PLAIN_TITLE) and len(survey.splits) == len(SPLITS):
+        used = {frame.name for frame in frames}
+        mirrors = tuple(f"{mirror}/" for mirror in own.MIRRORS) if dataset.layout == own.LAYOUT.title else ()
+        pictures = [name for name in find_names(dataset.root) if not name.startswith(mirrors)]
+        yield "Pictures in neither split", [name for name in pictures if name not in used]
+    if survey.role == "foggy" and any(frame.scene for frame in frames):
+        with suppress(BenchError):  # the root has no clear part
+            other = open_dataset(dataset.root, dataset.name, "clear")
+            clear = [frame for split in survey.splits for frame in other.frames(split)]
+            for kind, these, those in (("Foggy", frames, clear), ("Clear", clear, frames)):
+                scenes = {frame.scene for frame in those}
+                yield f"{kind} pictures without a twin", [frame.name for frame in these if frame.scene not in scenes]
+
+
+def known_overlaps(dataset: Dataset, train: list[Frame], test: list[Frame]) -> Iterator[str]:
+    """Overlaps that the published splits have. They are kept, so that scores compare with the papers'."""
+    if drives := [frame.group for frame in train if frame.group in STEREO_2015_DRIVES]:
+        yield (
+            f"Training frames from drives that also supply KITTI stereo 2015 and KITTI semantics: {len(drives):,}. "
+            f"For unseen scenes there, leave these out of train.txt: {', '.join(sorted(set(map(str, drives))))}."
+        )
+    if cloned := [frame for frame in test if frame.group in CLONED_DRIVES.values()]:
+        yield (
+            f"Test frames from the drives that Virtual KITTI's worlds 0001 and 0020 copy: {len(cloned):,} "
+            f"({', '.join(CLONED_DRIVES.values())})."
+        )
+    if dataset.layout.startswith((vkitti.VERSION_1.title, vkitti.VERSION_2.title)):
+        for world in sorted(CLONED_DRIVES.keys() & {frame.group for frame in train}):
+            yield f"Training world {world} is a copy of {CLONED_DRIVES[world]}, a test drive of the Eigen split."
+        moments = {_moment(frame) for frame in train}
+        if seen := sum(_moment(frame) in moments for frame in test):
+            yield (
+                f"Test frames that are training frames in another variation, as in the published lists: {seen:,}. "
+                "Without train.txt and test.txt, a whole world is held out."
+            )
+
+
+def _moment(frame: Frame) -> tuple[str | None, str]:
+    return frame.group, frame.name.rpartition("/")[2]

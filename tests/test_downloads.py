@@ -1,0 +1,63 @@
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from bench.downloads import fetch
+from bench.errors import BenchError
+from bench.files import cache_folder
+
+CONTENT = b"the pinned file"
+SHA256 = hashlib.sha256(CONTENT).hexdigest()
+REMEDY = "Supply it by hand."
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        self.send_response(404 if self.path == "/absent" else 200)
+        self.send_header("Content-Length", str(len(CONTENT)))
+        self.end_headers()
+        self.wfile.write({"/changed": CONTENT.upper(), "/cut": CONTENT[:3]}.get(self.path, CONTENT))
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("BENCH_OFFLINE")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        server.fetch = lambda path: fetch(f"http://127.0.0.1:{server.server_port}{path}", SHA256, "file.txt", REMEDY)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_good_copy_is_kept_and_a_corrupt_one_replaced(server):
+    path = server.fetch("/file")
+    assert server.fetch("/file").read_bytes() == CONTENT
+    assert len(server.requests) == 1
+    path.write_bytes(b"corrupt")
+    assert server.fetch("/file").read_bytes() == CONTENT
+
+
+def test_offline_uses_only_the_cache(server, monkeypatch):
+    path = server.fetch("/file")
+    monkeypatch.setenv("BENCH_OFFLINE", "1")
+    assert server.fetch("/file") == path
+    path.write_bytes(b"corrupt")
+    with pytest.raises(BenchError, match=f"BENCH_OFFLINE.*{REMEDY}$"):
+        server.fetch("/file")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(("path", "cause"), [("/absent", "HTTP 404"), ("/changed", "SHA-256"), ("/cut", "file.txt")])
+def test_a_failure_ends_with_the_remedy_and_leaves_nothing(server, path, cause):
+    with pytest.raises(BenchError, match=f"{cause}.*{REMEDY}$"):
+        server.fetch(path)
+    assert list(cache_folder("downloads").iterdir()) == []
