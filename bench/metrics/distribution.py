@@ -34,7 +34,7 @@ def frechet(first: np.ndarray, second: np.ndarray) -> float:
 
 def _covariance_factor(samples: np.ndarray) -> np.ndarray:
     centred = (samples - samples.mean(0)) / np.sqrt(len(samples) - 1)
-    return np.linalg.qr(centred, mode="r") if len(centred) > centred.shape[1] else centred
+    return np.asarray(np.linalg.qr(centred, mode="r")) if len(centred) > centred.shape[1] else centred
 
 
 def kid(first: np.ndarray, second: np.ndarray) -> float:

@@ -121,7 +121,7 @@ class Translation(Scorer):
             return ["inverts"]
         # Street scenes resemble each other, so what counts is whether outputs differ as their inputs do.
         inputs, outputs = np.array(self.thumbnails, np.float64).swapaxes(0, 1)
-        follows = abs(correlation(inputs, outputs)) >= UNRELATED_CORRELATION
+        follows = correlation(inputs, outputs) >= UNRELATED_CORRELATION
         return ["ignores"] if (average(self.rows, "structure") or 0) > UNRELATED_STRUCTURE and not follows else []
 
 
