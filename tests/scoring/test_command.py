@@ -85,7 +85,8 @@ def test_all_protocols_and_the_improved_subset(bench, score, real_data, results,
         assert score("kitti-depth", given, "--protocol", "improved") == scores["improved"]
 
 
-def test_the_psnr_and_ssim_test_vector(score, tmp_path):
+def test_the_psnr_and_ssim_test_vector(score, tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.testsets.geometry_estimator", lambda *_: "The default comes from the hub.")
     y, x, c = np.indices((64, 96, 3))
     first = (3 * x + 5 * y + 40 * c + x * y % 17) % 256
     second = (3 * first // 5 + 80 + (7 * x + 13 * y) % 11).astype(np.uint8)
@@ -95,7 +96,7 @@ def test_the_psnr_and_ssim_test_vector(score, tmp_path):
     (data / "test.txt").write_text("1.png\n")
     save(tmp_path / "saved/images/1.bmp", second)
     for saved in (tmp_path / "saved", save(tmp_path / "planes.npy", second.transpose(2, 0, 1)[None])):
-        found = score("translation", saved, "--test", data, "--target", data, "--estimator", "none")
+        found = score("translation", saved, "--test", data, "--target", data)
         metrics = found["metrics"]
         assert (metrics["psnr_input"], metrics["ssim_input"]) == pytest.approx((15.055591, 0.781526), abs=1e-5)
         assert found["notes"]["psnr_pair"] == "identical"
