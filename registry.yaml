@@ -7,12 +7,12 @@ tasks:
     source: vkitti
     target: kitti
     truth: depth
-    settings: {task: depth, width: 64, backbone: unet, max_depth: 655.35}
+    settings: {task: depth, width: 64, backbone: unet, pretrained: true, max_depth: 655.35}
   segmentation:
     source: vkitti
     target: kitti
     truth: label
-    settings: {task: segmentation, width: 64, backbone: unet, tanh_logits: false}
+    settings: {task: segmentation, width: 64, backbone: unet, pretrained: true, tanh_logits: false}
 
 presets:
   tiny:
@@ -94,8 +94,9 @@ methods:
           dabgan:
             use: cyclegan
             objective: bench_plugins.translators.dabgan:DABGAN
-            settings: {epochs: 100, crop: centre, cycle: 100.0, d_every: 3, depth: auto, attention: true, fusion: tanh-mean}
-            choices: {fusion: [tanh-mean, mean-tanh]}
+            reads: {source: [image, guide], target: [image, guide]}
+            settings: {epochs: 100, crop: centre, cycle: 100.0, d_every: 3, depth: auto, attention: true, fusion: after-tanh}
+            choices: {fusion: [after-tanh, before-tanh]}
     ablations:
       no-depth: {label: no depth, settings: {depth: none}}
       no-attention: {label: no attention, settings: {attention: false}}

@@ -61,9 +61,12 @@ class Registry:
             raise unknown("method", text, self.methods)
         return names[text.casefold()]
 
-    def graph(self, method: str, task: str) -> dict[str, Stage]:
+    def methods_for(self, task: str) -> list[str]:
+        return [name for name, method in self.methods.items() if task in method.tasks]
+
+    def graph(self, method: str, task: str, paired: bool = True) -> dict[str, Stage]:
         """A method's stages in training order."""
-        stages = self.methods[method].tasks[task].stages
+        stages = self.methods[method].variant(task, paired).stages
         try:
             return {name: Stage.model_validate(self._inherit(stage)) for name, stage in stages.items()}
         except ValidationError as error:

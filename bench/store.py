@@ -3,8 +3,9 @@
 import csv
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -70,12 +71,20 @@ class StageFolder:
         text = self.log.read_text(encoding="utf-8") if self.log.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1]]  # a killed writer leaves an unfinished last line
 
+    def step(self) -> int:
+        """How far it has got. A stage that was killed goes on from its checkpoint, which can be earlier."""
+        return self.run().steps if self.done else int([{"step": 0}, *self.history()][-1]["step"])
+
+    def error(self) -> str | None:
+        path = self.path / "error.txt"
+        return path.read_text(encoding="utf-8").strip() if path.exists() else None
+
     def status(self) -> str:
         if self.done:
             return "done"
         try:
             with FileLock(self.path / "lock", timeout=0):
-                return "failed" if (self.path / "error.txt").exists() else "stopped"
+                return "failed" if self.error() else "stopped"
         except Timeout:
             return "running"
 
@@ -94,7 +103,8 @@ class StageFolder:
             try:
                 yield
             except Exception as error:
-                write_text(self.path / "error.txt", f"{error}\n")
+                with suppress(OSError):  # the error may be a full disk
+                    write_text(self.path / "error.txt", str(error) or repr(error))
                 raise
 
     def finish(self, run: Run) -> None:
@@ -134,9 +144,13 @@ class Store:
     def score_folder(self, stage_id: str, score_id: str) -> Path:
         return self.root / "scores" / stage_id / score_id
 
-    def score(self, stage_id: str, score_id: str) -> Score | None:
+    def renew_score(self, stage_id: str, score_id: str) -> bool:
+        """Whether the score exists. If so it becomes the stage's newest, which is the one that tables show."""
         path = self.score_folder(stage_id, score_id) / "summary.json"
-        return read_record(Score, path) if path.exists() else None
+        if not path.exists():
+            return False
+        write_record(read_record(Score, path).model_copy(update={"created": datetime.now(UTC)}), path)
+        return True
 
     def add_score(self, score: Score, per_image: Sequence[Mapping[str, object]]) -> None:
         folder = self.score_folder(score.stage, score.id)

@@ -5,9 +5,13 @@ from typing import Any
 
 import click
 
+from bench.cli.compare import compare
 from bench.cli.data import data
+from bench.cli.list import list_all
+from bench.cli.runs import runs
 from bench.cli.score import score
 from bench.cli.table import table
+from bench.cli.train import train
 from bench.errors import BenchError
 
 
@@ -36,6 +40,5 @@ def main(ctx: click.Context, results: Path) -> None:
     ctx.obj = results.expanduser()
 
 
-main.add_command(table)
-main.add_command(data)
-main.add_command(score)
+for command in (list_all, data, train, compare, table, score, runs):
+    main.add_command(command)

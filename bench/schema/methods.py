@@ -17,6 +17,8 @@ class Recipe(Model):
 
     size: tuple[Side, Side]
     """Height and width of the network's input."""
+    test_size: tuple[Side, Side] | None = None
+    """The size at which it is scored, if that is not `size`."""
     batch: PositiveInt = 1
     micro_batch: PositiveInt | None = None
     """Split the batch into pieces of this size and add up their gradients."""
@@ -84,6 +86,8 @@ class Variant(Model):
     supervision: str
     stages: dict[Name, dict[str, JsonValue]] = Field(min_length=1)
     """The fields of a Stage, over those of the shared stage that `use` names."""
+    without_pairs: "Variant | None" = None
+    """What to train instead where the data has no aligned twins."""
 
 
 class Ablation(Model):
@@ -100,6 +104,9 @@ class Method(Model):
     """Whether a bare `bench compare` includes it."""
     tasks: dict[Name, Variant] = Field(min_length=1)
     ablations: dict[Name, Ablation] = Field(default_factory=dict)
+
+    def variant(self, task: str, paired: bool) -> Variant:
+        return self.tasks[task] if paired else self.tasks[task].without_pairs or self.tasks[task]
 
 
 class Sweep(Model):

@@ -37,6 +37,11 @@ class DepthSource(Model):
     label: str
     id: str
     """Changes when the estimator's weights do."""
+    metric: bool
+
+    @property
+    def estimated(self) -> bool:
+        return self.kind in ("model", "run")
 
 
 class Reads(Model):
@@ -66,9 +71,13 @@ class StageConfig(Model):
 
     @cached_property
     def id(self) -> str:
-        inputs = {argument: [given.stage.id, given.module] for argument, given in self.inputs.items()}
-        own = self.model_dump(mode="json", exclude={"name", "inputs", "depth"}, exclude_defaults=True)
-        return digest([own, inputs, self.depth and self.depth.id])
+        return self.identify(self.seed)
+
+    def identify(self, seed: int) -> str:
+        """The id that the stage would have if it and its ancestors had this seed."""
+        inputs = {argument: [given.stage.identify(seed), given.module] for argument, given in self.inputs.items()}
+        own = self.model_dump(mode="json", exclude={"name", "seed", "inputs", "depth"}, exclude_defaults=True)
+        return digest([own, seed, inputs, self.depth and self.depth.id])
 
     @property
     def steps(self) -> int:

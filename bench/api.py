@@ -1,0 +1,101 @@
+"""What a method is written against. A method describes its networks and losses; the trainer does the rest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+M = TypeVar("M", bound=nn.Module)
+
+View = dict[str, Tensor]
+"""One domain's part of a batch: the fields that the stage reads, and `index`, each sample's frame number.
+
+| image, right, pair | B x 3 x H x W in [-1, 1]                                      |
+| depth              | B x 1 x H x W in metres; 0 where unknown                      |
+| label              | B x H x W int64; 255 where ignored                            |
+| guide              | B x 1 x H x W relative inverse depth, from -1 (far) to 1      |
+| distance           | B x 1 x H x W dense depth in metres, from the guide's source  |
+| stereo             | B; disparity as a share of the width is `stereo / depth`      |
+"""
+
+
+class Batch(NamedTuple):
+    source: View
+    target: View
+    progress: Tensor
+    """The share of training done, from 0 to 1."""
+    kept: dict[str, Tensor]
+    """What this step's earlier phases kept, detached."""
+
+
+@dataclass
+class Step:
+    losses: dict[str, Tensor]
+    """Weighted scalar terms, each a mean over the batch. Their sum is minimised."""
+    keep: dict[str, Tensor] = field(default_factory=dict)
+    """Tensors for later phases and `after_step`, with the batch as their first axis."""
+
+
+class Adam:
+    """Declares an optimiser over the modules' trainable parameters. Phases that list one object share its state."""
+
+    def __init__(self, *modules: nn.Module, lr: float, betas: Sequence[float], weight_decay: float = 0.0) -> None:
+        self.parameters = [parameter for parameter in nn.ModuleList(modules).parameters() if parameter.requires_grad]
+        self.lr, self.betas, self.weight_decay = lr, (betas[0], betas[1]), weight_decay
+
+
+@dataclass
+class Phase:
+    """One update. Only its optimisers' parameters get gradients."""
+
+    losses: Sequence[Callable[[Batch], Step]]
+    """Run in turn, each with its own backward pass; the gradients add up."""
+    optimisers: Sequence[Adam]
+    every: int = 1
+    compile: bool = True
+    """False for what torch.compile cannot do, such as a gradient penalty."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an objective may need to know about its stage."""
+
+    size: tuple[int, int]
+    batch: int
+    frames: dict[str, int]
+    """The number of training frames in each domain that it reads."""
+    guided: bool
+    """Whether the stage has a depth source."""
+    fresh: bool
+    """False if stored weights are about to replace the initial ones, so that pretrained ones need not be fetched."""
+
+
+class Objective(nn.Module):
+    """One training stage, built as `Class(setup, **inputs, **settings)`.
+
+    All its state is parameters or buffers; a buffer that only training needs is registered with `persistent=False`.
+    It never calls `backward`, `step`, `.item()` or `.to(device)`, and draws random numbers from torch alone.
+    """
+
+    def phases(self) -> list[Phase]:
+        """The updates of one step, in order. Called once, when the objective is on its device."""
+        return []
+
+    def after_step(self, batch: Batch) -> None:
+        """Update queues and averages. Runs without gradients."""
+
+    def predict(self, view: View) -> Tensor:
+        """Images in [-1, 1], depth in metres (B x 1 x H x W) or class logits. Runs in evaluation mode."""
+        raise NotImplementedError
+
+
+def frozen(module: M) -> M:
+    """Fix a module's parameters and its normalisation statistics."""
+    return module.requires_grad_(False).eval()
+
+
+def full_precision(like: Tensor) -> torch.autocast:
+    """A block that mixed precision leaves alone. Cast its inputs with `.float()`."""
+    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)

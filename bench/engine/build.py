@@ -1,0 +1,56 @@
+"""From a stage's configuration to its objective, with the weights that the store holds."""
+
+import inspect
+from pathlib import Path
+from pkgutil import resolve_name
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from bench.api import Objective, Setup
+from bench.errors import BenchError
+from bench.files import atomic, file_digest
+from bench.schema.records import StageConfig
+from bench.store import Store
+
+
+def build(config: StageConfig, store: Store | None = None, fresh: bool = True) -> Objective:
+    """The objective before training. Without a store, the stages that it starts from are untrained too."""
+    parents = {given.stage.id: given.stage for given in config.inputs.values()}
+    built = {key: load(parent, store) if store else build(parent, fresh=False) for key, parent in parents.items()}
+    inputs = {argument: built[given.stage.id].get_submodule(given.module) for argument, given in config.inputs.items()}
+    frames = {str(domain): reads.frames for domain, reads in config.reads.items()}
+    setup = Setup(config.recipe.size, config.recipe.batch, frames, config.depth is not None, fresh)
+    try:
+        kind = resolve_name(config.objective)
+        inspect.signature(kind).bind(setup, **inputs, **config.params)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise BenchError(f"The stage '{config.name}' cannot be built from {config.objective}: {error}") from error
+    torch.default_generator.manual_seed(config.seed)
+    return kind(setup, **inputs, **config.params)
+
+
+def load(config: StageConfig, store: Store) -> Objective:
+    """A finished stage's objective. Its weights file is complete, so its parents' are not needed."""
+    folder = store.folder(config)
+    remedy = f"Restore it from a copy, or delete {folder.path} to train the stage again."
+    if not folder.weights.exists() or file_digest(folder.weights) != folder.run().weights_sha256:
+        raise BenchError(f"{folder.weights} is missing or has changed since training. {remedy}")
+    objective = build(config, fresh=False)
+    try:
+        objective.load_state_dict(load_file(folder.weights))
+    except RuntimeError as error:
+        raise BenchError(f"{folder.weights} does not fit today's {config.objective}: {error}") from error
+    return objective
+
+
+def save_weights(objective: Objective, path: Path) -> None:
+    # Cloned, because safetensors refuses a tensor that stands under two names, as a shared activation does.
+    state = objective.state_dict()
+    tensors = {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in state.items()}
+    with atomic(path) as partial:
+        try:
+            save_file(tensors, partial)
+        except SafetensorError as error:
+            raise BenchError(f"Could not write {path}: {error}. The same command continues.") from error

@@ -1,0 +1,106 @@
+"""Where and how a stage computes. None of it is part of a stage's id."""
+
+import ctypes
+import platform
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from shutil import which
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bench.errors import BenchError
+
+M = TypeVar("M", bound=nn.Module)
+
+COMPILE_FROM_STEPS = 5000  # shorter stages would not repay the minutes that compiling takes
+
+
+@dataclass(frozen=True)
+class Device:
+    where: torch.device
+    precision: str = "float32"
+
+    @classmethod
+    def choose(cls, name: str | None = None, precision: str | None = None) -> "Device":
+        """CUDA if present, in bfloat16 if the card has it; otherwise the CPU in float32."""
+        name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+            raise BenchError(f"--device {name} is not known. Give cpu, cuda or cuda:N.")
+        if name == "cpu":
+            _keep_freed_memory()
+            return cls(torch.device("cpu"), precision or "float32")
+        index = int(name.partition(":")[2] or 0)
+        if index >= torch.cuda.device_count():
+            raise BenchError(f"--device {name}: PyTorch finds {torch.cuda.device_count()} GPUs. Try --device cpu.")
+        torch.cuda.set_device(index)
+        torch.backends.cudnn.benchmark = True
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return cls(torch.device("cuda", index), precision or ("bfloat16" if native else "float32"))
+
+    @property
+    def cuda(self) -> bool:
+        return self.where.type == "cuda"
+
+    @property
+    def label(self) -> str:
+        return torch.cuda.get_device_name(self.where) if self.cuda else f"CPU ({torch.get_num_threads()} threads)"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast("cuda" if self.cuda else "cpu", torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def compiles(self, steps: int) -> bool:
+        """Triton needs a C compiler and a card of compute capability 7 or more."""
+        return (
+            self.cuda
+            and steps >= COMPILE_FROM_STEPS
+            and torch.cuda.get_device_capability(self.where)[0] >= 7
+            and find_spec("triton") is not None
+            and bool(which("gcc") or which("clang"))
+        )
+
+    def place(self, module: M) -> M:
+        return module.to(self.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def send(self, array: np.ndarray) -> Tensor:
+        """Copy to the device without waiting for it."""
+        tensor = torch.from_numpy(array)
+        return (tensor.pin_memory() if self.cuda else tensor).to(self.where, non_blocking=True)
+
+    def seed(self, *key: int) -> None:
+        """Make what follows a function of the key, so that no generator's state needs saving."""
+        seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.cuda:
+            torch.cuda.manual_seed(seed)
+
+    def wait(self) -> None:
+        if self.cuda:
+            torch.cuda.synchronize(self.where)
+
+    def reset_peak_memory(self) -> None:
+        if self.cuda:
+            torch.cuda.reset_peak_memory_stats(self.where)
+        with suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")
+
+    def peak_memory_mb(self) -> float | None:
+        """Of the tensors on a GPU; of the whole process on a CPU, where Linux tells it."""
+        if self.cuda:
+            return torch.cuda.max_memory_allocated(self.where) / 1e6
+        with suppress(OSError, IndexError):
+            return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+        return None
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and every step would then page its activations in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option, size in (trim_threshold, 2**30), (mmap_threshold, 2**25):
+            ctypes.CDLL(None).mallopt(option, size)

@@ -1,0 +1,93 @@
+"""Depth estimators: a transformers model such as Depth Anything, or a depth method trained here."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from bench import guides
+from bench.console import track
+from bench.data.dataset import Frame
+from bench.data.images import read_photo
+from bench.data.resize import resize_photo
+from bench.engine.build import load
+from bench.engine.device import Device
+from bench.engine.feed import to_view
+from bench.engine.inference import evaluating, test_size
+from bench.errors import BenchError
+from bench.files import atomic
+from bench.hub import model_folder
+from bench.schema.records import DepthSource
+from bench.store import Store
+
+Estimate = Callable[[np.ndarray], np.ndarray]
+"""From a uint8 photo to float32 inverse depth of the same size."""
+
+KEPT_SIDE = 512  # estimates are stored with their shorter side at most this long, about the models' own resolution
+
+
+def estimator(source: DepthSource, store: Store, device: Device) -> Estimate:
+    inverse = _trained(source, store, device) if source.kind == "run" else _pretrained(source, device)
+
+    def estimate(photo: np.ndarray) -> np.ndarray:
+        return F.interpolate(inverse(photo).float(), photo.shape[:2], mode="bilinear")[0, 0].cpu().numpy()
+
+    return estimate
+
+
+def _trained(source: DepthSource, store: Store, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
+    if (folder := store.find(source.spec)) is None:
+        raise BenchError(f"The depth run {source.label} is no longer in {store.root}.")
+    config = folder.config()
+    objective = device.place(load(config, store))
+    guide = estimator(config.depth, store, device) if config.depth else None
+
+    def inverse(photo: np.ndarray) -> torch.Tensor:
+        arrays = {"image": resize_photo(photo, test_size(config))[None].copy()}
+        if guide:
+            arrays["guide"] = guides.as_guide(guide(arrays["image"][0]))[None, ..., None]
+        with evaluating(objective):
+            return 1 / objective.predict(to_view(arrays, device)).clamp(min=1)
+
+    return inverse
+
+
+def _pretrained(source: DepthSource, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
+    from transformers import AutoImageProcessor, AutoModelForDepthEstimation
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    folder = model_folder(source.spec)
+    try:
+        processor = AutoImageProcessor.from_pretrained(folder)
+        model = AutoModelForDepthEstimation.from_pretrained(folder, use_safetensors=True).to(device.where).eval()
+    except (OSError, ValueError) as error:
+        raise BenchError(f"'{source.spec}' is not a depth model that transformers can load: {error}") from error
+
+    def inverse(photo: np.ndarray) -> torch.Tensor:
+        # A thumbnail enlarged to the model's usual 518 pixels would cost as much as a photo, and show no more.
+        side = 14 * max(-(-min(photo.shape[:2]) // 7), 8)
+        small = {"size": {"height": side, "width": side}} if side < processor.size["height"] else {}
+        pixels = processor(photo.copy(), return_tensors="pt", input_data_format="channels_last", **small).pixel_values
+        with torch.no_grad():
+            predicted = model(pixels.to(device.where)).predicted_depth[:, None]
+        return 1 / predicted.clamp(min=1) if source.metric else predicted
+
+    return inverse
+
+
+def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Device) -> None:
+    """Estimate the depth of each picture that the frames' guides need and the cache lacks."""
+    if not source.estimated:
+        return
+    pictures = {frame.fields[name].files[0] for frame in frames for name in guides.FIELDS if name in frame.fields}
+    files = dict(zip(pictures, guides.estimate_files(source, list(pictures)), strict=True))
+    if not (missing := {file: picture for picture, file in files.items() if not file.exists()}):
+        return
+    estimate = estimator(source, store, device)
+    for file, picture in track(missing.items(), f"Depth from {source.label}", len(missing)):
+        inverse = torch.from_numpy(estimate(read_photo(picture)))[None, None]
+        shrunk = F.interpolate(inverse, scale_factor=min(KEPT_SIDE / min(inverse.shape[2:]), 1), mode="area")
+        with atomic(file) as partial:
+            np.save(partial, shrunk[0, 0].numpy().astype(np.float16))

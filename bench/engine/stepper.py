@@ -1,0 +1,109 @@
+"""One step of an objective: its phases, their gradients and their optimisers. Nothing here waits for the device."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.api import Adam, Batch, Objective, Phase, Step
+from bench.engine.device import Device
+from bench.schema.methods import Recipe
+
+Losses = Callable[[Batch], Step]
+
+
+def rate_factor(recipe: Recipe, progress: float) -> float:
+    """What the schedule multiplies every learning rate by, at this share of training."""
+    decay = (1 - progress) / (1 - recipe.hold) if progress > recipe.hold else 1
+    return recipe.lr_scale * decay * 0.5 ** sum(progress >= point for point in recipe.halve_at)
+
+
+def pieces(batch: Batch, size: int, piece: int) -> Iterator[tuple[Batch, float]]:
+    """The batch in parts of at most `piece` samples, each with its share of the whole."""
+    if piece >= size:
+        yield batch, 1
+        return
+    for start in range(0, size, piece):
+        source, target, kept = (
+            {name: value[start : start + piece] for name, value in part.items()}
+            for part in (batch.source, batch.target, batch.kept)
+        )
+        yield Batch(source, target, batch.progress, kept), min(piece, size - start) / size
+
+
+class Stepper:
+    def __init__(
+        self, objective: Objective, recipe: Recipe, device: Device, compiler: Callable[[Losses], Losses] | None = None
+    ) -> None:
+        self.objective, self.recipe, self.device = device.place(objective), recipe, device
+        self.phases = objective.phases()
+        self.optimisers = {adam: self._optimiser(adam) for phase in self.phases for adam in phase.optimisers}
+        self.parameters = list(dict.fromkeys(parameter for adam in self.optimisers for parameter in adam.parameters))
+        # Functions are compiled, not modules, so that the names of the weights stay the same.
+        self.functions = [
+            [compiler(losses) if compiler and phase.compile else losses for losses in phase.losses]
+            for phase in self.phases
+        ]
+        self._active: Phase | None = None
+        objective.requires_grad_(False)
+
+    def _optimiser(self, adam: Adam) -> torch.optim.Adam:
+        fused = self.device.where.type in ("cpu", "cuda")
+        return torch.optim.Adam(adam.parameters, adam.lr, adam.betas, weight_decay=adam.weight_decay, fused=fused)
+
+    def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
+        """Update the objective, and return each loss term that this step computed."""
+        factor = rate_factor(self.recipe, step / (self.recipe.steps or 1))
+        losses: dict[str, Tensor] = {}
+        for phase, functions in zip(self.phases, self.functions, strict=True):
+            if step % phase.every:
+                continue
+            self._activate(phase)
+            for function in functions:
+                batch = self._accumulate(function, batch, losses)
+            for adam in phase.optimisers:
+                self.optimisers[adam].param_groups[0]["lr"] = adam.lr * factor
+                self.optimisers[adam].step()
+                self.optimisers[adam].zero_grad()
+        with torch.no_grad():
+            self.objective.after_step(batch)
+        return losses
+
+    def _activate(self, phase: Phase) -> None:
+        if phase is not self._active:
+            for owner, wanted in (self._active, False), (phase, True):
+                for adam in owner.optimisers if owner else ():
+                    for parameter in adam.parameters:
+                        parameter.requires_grad_(wanted)
+            self._active = phase
+
+    def _accumulate(self, function: Losses, batch: Batch, losses: dict[str, Tensor]) -> Batch:
+        """Add one function's gradients and losses to the totals, and return the batch with what it kept."""
+        kept = []
+        for piece, share in pieces(batch, self.recipe.batch, self.recipe.micro_batch or self.recipe.batch):
+            with self.device.autocast():
+                result = function(piece)
+            terms = torch.stack([term.float() for term in result.losses.values()]) * share
+            terms.sum().backward()
+            for name, term in zip(result.losses, terms.detach(), strict=True):
+                losses[name] = losses[name] + term if name in losses else term
+            kept.append({name: value.detach() for name, value in result.keep.items()})
+        return batch._replace(kept=batch.kept | {name: torch.cat([part[name] for part in kept]) for name in kept[0]})
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All of the objective's state, with the buffers that only training needs."""
+        return dict(self.objective.named_parameters()) | dict(self.objective.named_buffers())
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "tensors": {name: value.detach() for name, value in self.tensors().items()},
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers.values()],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        with torch.no_grad():
+            for name, value in self.tensors().items():
+                value.copy_(state["tensors"][name])
+        for optimiser, saved in zip(self.optimisers.values(), state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)

@@ -1,0 +1,51 @@
+"""Small layers and the papers' initialisation."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class Reflect(nn.Module):
+    """Reflection padding that mirrors again where the map is smaller than the padding."""
+
+    def __init__(self, padding: int) -> None:
+        super().__init__()
+        self.padding = padding
+
+    def forward(self, x: Tensor) -> Tensor:
+        most = max(min(x.shape[-2:]) - 1, 1)
+        for done in range(0, self.padding, most):
+            x = F.pad(x, [min(self.padding - done, most)] * 4, mode="reflect")
+        return x
+
+
+def reflected_conv(inputs: int, outputs: int, kernel: int, *, dilation: int = 1, bias: bool = True) -> nn.Sequential:
+    """A convolution that keeps the size of its input."""
+    conv = nn.Conv2d(inputs, outputs, kernel, dilation=dilation, bias=bias)
+    return nn.Sequential(Reflect(dilation * (kernel // 2)), conv)
+
+
+def doubling_conv(inputs: int, outputs: int) -> nn.ConvTranspose2d:
+    return nn.ConvTranspose2d(inputs, outputs, 3, stride=2, padding=1, output_padding=1)
+
+
+def instance_norm(channels: int) -> nn.Module:
+    """Per image and channel, with no learned terms. As a group norm it keeps a channels-last layout."""
+    return nn.GroupNorm(channels, channels, affine=False)
+
+
+def initialise(network: M, weights: Callable[[Tensor], Tensor] = partial(nn.init.normal_, std=0.02)) -> M:
+    """Draw convolution and linear weights, zero the biases, and set batch-norm scales near 1."""
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
+            weights(module.weight)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+        elif isinstance(module, nn.BatchNorm2d):
+            nn.init.normal_(module.weight, 1.0, 0.02)
+    return network

@@ -1,0 +1,237 @@
+"""From a method and the user's choices to the stages that must exist, with every input checked on the way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from bench import guides, settings
+from bench.data.checks import overlap, require
+from bench.data.dataset import Frame
+from bench.data.fingerprint import fingerprint
+from bench.data.pairs import disjoint, with_pairs
+from bench.domains import Domains, Test, is_demo
+from bench.errors import BenchError, some, unknown
+from bench.files import digest, file_digest
+from bench.registry import lookup
+from bench.schema.methods import Domain, Recipe, Stage
+from bench.schema.records import DepthSource, Entry, Input, Reads, StageConfig
+from bench.store import Store
+
+TRUTH = ("depth", "depth_velodyne", "depth_improved", "label")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    preset: str
+    ablation: str = ""
+    seed: int = 0
+    test: str | None = None
+    settings: Mapping[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass
+class Job:
+    """A stage, and the frames that it trains on. They hold the fields that it reads and no others."""
+
+    config: StageConfig
+    frames: dict[Domain, list[Frame]]
+
+
+@dataclass
+class Plan:
+    entry: Entry
+    """Not yet tied to a benchmark."""
+    jobs: list[Job]
+    tests: list[Test]
+
+
+def stages_of(domains: Domains, request: Request) -> dict[str, Stage]:
+    """The method's stages under the preset and the ablation."""
+    registry, method = domains.registry, domains.registry.methods[request.method]
+    preset = lookup("preset", request.preset, registry.presets)
+    paired = method.tasks[domains.task].without_pairs is None or domains.paired
+    stages = settings.stages_for(registry, request.method, domains.task, preset, paired, request.settings)
+    if not request.ablation:
+        return stages
+    if request.ablation not in method.ablations:
+        raise unknown(f"{request.method} ablation", request.ablation, method.ablations)
+    return settings.apply(stages, method.ablations[request.ablation].settings)[0]
+
+
+def plan(store: Store, domains: Domains, request: Request) -> Plan:
+    registry, method = domains.registry, domains.registry.methods[request.method]
+    given = {key: value for key, value in request.settings.items() if key != "translator"}
+    stages, changed = settings.apply(stages_of(domains, request), given)
+    if "translator" in request.settings:
+        name = registry.method_name(str(request.settings["translator"]))
+        own = [stage.settings.get("translator") for stage in registry.graph(request.method, domains.task).values()]
+        if not any(own):
+            raise BenchError(f"{request.method} has no style stage for {domains.task}, so it takes no translator.")
+        changed |= {} if name in own else {"translator": name}
+
+    jobs: dict[str, Job] = {}
+    for name, stage in stages.items():
+        jobs[name] = _job(store, domains, name, stage, request.seed, jobs)
+    last = jobs[name].config
+    tests = [_checked(test, list(jobs.values())) for test in domains.tests(request.test)]
+
+    read = {domain for job in jobs.values() for domain in job.frames}
+    supervision = method.variant(
+        domains.task, not method.tasks[domains.task].without_pairs or domains.paired
+    ).supervision
+    entry = Entry(
+        method=request.method,
+        label=f"{method.label} ({method.ablations[request.ablation].label})" if request.ablation else method.label,
+        task=domains.task,
+        ablation=request.ablation,
+        settings=changed,
+        preset=request.preset,
+        seed=request.seed,
+        supervision=supervision + (f"; depth: {last.depth.label}" if last.depth else ""),
+        control=method.control,
+        data={
+            domain: domains.library.reference(
+                spec, domains.role(domain), domains.dataset(domain).frames("train") if domain in read else None
+            )
+            for domain, spec in domains.specs.items()
+        },
+        stages=tuple(job.config.id for job in jobs.values()),
+        recipe=last.identify(seed=0),
+    )
+    return Plan(entry, list(jobs.values()), tests)
+
+
+def _job(store: Store, domains: Domains, name: str, stage: Stage, seed: int, earlier: Mapping[str, Job]) -> Job:
+    inputs = {}
+    for argument, origin in stage.inputs.items():
+        parent, _, module = origin.partition(".")
+        inputs[argument] = Input(stage=lookup("earlier stage", parent, earlier).config, module=module)
+    params = {key: value for key, value in stage.settings.items() if key not in settings.RECIPE}
+    params.pop("translator", None)
+    inherited = next((given.stage.depth for given in inputs.values() if given.stage.depth), None)
+    depth = _depth_source(store, domains, str(params.pop("depth", "none"))) or inherited
+
+    fields = {domain: _fields(domains, stage, domain, depth, bool(inherited)) for domain in stage.reads}
+    frames = _training_frames(domains, fields, depth)
+    reads = {
+        domain: Reads(frames=len(frames[domain]), fields={field: fingerprint(frames[domain], field) for field in names})
+        for domain, names in fields.items()
+    }
+    config = StageConfig(
+        name=name,
+        objective=stage.objective,
+        version=_version(stage.objective, stage.version),
+        params=params,
+        recipe=_counted(settings.recipe_of(stage), [read.frames for read in reads.values()]),
+        seed=seed,
+        reads=reads,
+        inputs=inputs,
+        depth=depth,
+    )
+    return Job(config, frames)
+
+
+def _fields(domains: Domains, stage: Stage, domain: Domain, depth: DepthSource | None, inherited: bool) -> list[str]:
+    truth = domains.registry.tasks[domains.task].truth
+    fields = [name for name in stage.reads[domain] if depth or name not in guides.FIELDS]
+    if truth and domain == "target" and (labels := [name for name in fields if name in TRUTH]):
+        raise BenchError(f"{stage.objective} reads the target's {labels[0]}, which adaptation may never train on.")
+    if truth and domain == "source" and stage.supervised:
+        fields.append(truth)
+    if inherited:
+        fields += ["guide", "right_guide"] if "right" in fields else ["guide"]
+    return list(dict.fromkeys(["image", *fields]))
+
+
+def _training_frames(
+    domains: Domains, fields: Mapping[Domain, list[str]], depth: DepthSource | None
+) -> dict[Domain, list[Frame]]:
+    frames: dict[Domain, list[Frame]] = {}
+    for domain, names in fields.items():
+        dataset = domains.dataset(domain)
+        stored = [name for name in names if name not in (*guides.FIELDS, "pair")]
+        frames[domain] = require(dataset, "train", stored + ["depth"] * bool(depth and depth.kind == "dataset"))
+        if "pair" in names:
+            other = domains.dataset("target" if domain == "source" else "source")
+            frames[domain] = with_pairs(frames[domain], require(other, "train", ["image"]))
+            if not frames[domain]:
+                raise BenchError(f"This method needs aligned pairs, and '{dataset.name}' has none in '{other.name}'.")
+    if len(frames) == 2 and not any("pair" in names for names in fields.values()):
+        frames["source"], frames["target"] = disjoint(frames["source"], frames["target"])
+    return {
+        domain: [
+            replace(frame, fields={name: frame.fields[name] for name in fields[domain]})
+            for frame in (guides.attach(chosen, depth) if depth else chosen)
+        ]
+        for domain, chosen in frames.items()
+    }
+
+
+def _depth_source(store: Store, domains: Domains, spec: str) -> DepthSource | None:
+    if spec == "none":
+        return None
+    adapting = domains.registry.tasks[domains.task].truth is not None
+    if spec == "auto":
+        spec = "dataset" if not adapting and all(map(is_demo, domains.specs.values())) else guides.DEPTH_ANYTHING
+    try:
+        source = guides.resolve(domains.registry, store, spec)
+    except BenchError as error:
+        raise BenchError(
+            f"{error}\n{f'--set depth= takes {guides.ESTIMATORS}.' if adapting else guides.SOURCES}"
+        ) from error
+    if adapting and (not source.estimated or _saw_target_depth(store, domains, source)):
+        raise BenchError(
+            f"depth={spec} could hand the target's true depth to an adaptation method. Name an estimator that has "
+            f"not seen it: {guides.ESTIMATORS}."
+        )
+    return source
+
+
+def _saw_target_depth(store: Store, domains: Domains, source: DepthSource) -> bool:
+    if source.kind != "run":
+        return False
+    target = fingerprint(require(domains.dataset("target"), "train", ["image"]), "image")
+    return any(entry.stages[-1] == source.spec and entry.data["source"].id == target for entry in store.entries())
+
+
+def _counted(recipe: Recipe, frames: list[int]) -> Recipe:
+    """The recipe with its length in steps alone, so that two ways to say one length are one stage."""
+    steps = recipe.steps
+    if steps is None:
+        steps = round(recipe.epochs * (recipe.epoch or max(frames, default=0)) / recipe.batch)
+    if frames and steps == 0:
+        raise BenchError("These settings leave a stage with no steps. Raise steps or epochs.")
+    return recipe.model_copy(update={"steps": steps, "epochs": 0, "epoch": None})
+
+
+@cache
+def _version(objective: str, declared: int) -> str:
+    """For an outside plugin, a hash of its source: edited code never gets the old code's run."""
+    package = objective.partition(":")[0].partition(".")[0]
+    if package == "bench_plugins":
+        return str(declared)
+    if (spec := find_spec(package)) is None:
+        raise BenchError(f"The objective {objective} is in '{package}', which is not installed.")
+    files = [file for folder in spec.submodule_search_locations or () for file in sorted(Path(folder).rglob("*.py"))]
+    return digest([declared, *map(file_digest, files or [Path(str(spec.origin))])])
+
+
+def _checked(test: Test, jobs: list[Job]) -> Test:
+    """The test with what the last stage needs to predict, once it is known to share no picture with training."""
+    trained = {frame.fields["image"]: frame for job in jobs for frames in job.frames.values() for frame in frames}
+    if shared := overlap(list(trained.values()), [*test.frames, *test.reference]):
+        pairs = [tested if tested == seen else f"{tested} (trained on as {seen})" for seen, tested in shared]
+        raise BenchError(
+            f"{len(shared)} test pictures for {test.benchmark} on '{test.dataset.name}' are also training pictures: "
+            f"{some(pairs)}. Take them out of one of the two."
+        )
+    if (depth := jobs[-1].config.depth) is None:
+        return test
+    if depth.kind == "dataset":
+        require(test.dataset, "test", ["depth"])
+    return replace(test, frames=guides.attach(test.frames, depth))

@@ -1,0 +1,127 @@
+"""The user's choice of methods and data, turned into plans."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from pydantic import JsonValue
+
+from bench import settings
+from bench.console import notice
+from bench.domains import Domains
+from bench.errors import BenchError
+from bench.plan import Plan, Request, plan, stages_of
+from bench.registry import Registry, lookup
+from bench.session import Session
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The options that `train` and `compare` share. None leaves a choice to its default."""
+
+    task: str | None = None
+    ablation: str | None = None
+    preset: str | None = None
+    seed: int = 0
+    source: str | None = None
+    target: str | None = None
+    test: str | None = None
+    settings: Mapping[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a table."""
+
+    task: str
+    method: str
+    ablation: str = ""
+    settings: tuple[tuple[str, JsonValue], ...] = ()
+    asked: bool = True
+    """False for a control that joins the comparison by itself."""
+
+
+def task_of(registry: Registry, methods: Sequence[str], task: str | None) -> dict[str, str]:
+    """Each method's task: the given one, else the first that they all have, else its own first."""
+    tasks = {name: list(registry.methods[name].tasks) for name in methods}
+    if task is not None:
+        lookup("task", task, registry.tasks)
+        for name in methods:
+            if task not in tasks[name]:
+                raise BenchError(f"{name} does not do {task}. Its tasks: {', '.join(tasks[name])}.")
+    common = task or next((one for one in tasks[methods[0]] if all(one in own for own in tasks.values())), None)
+    return {name: common or tasks[name][0] for name in methods}
+
+
+def named_rows(registry: Registry, names: Sequence[str], selection: Selection) -> list[Row]:
+    """An ablation applies to those of the methods that have any."""
+    tasks = task_of(registry, [registry.method_name(name) for name in names], selection.task)
+    ablated = [name for name in tasks if registry.methods[name].ablations] or list(tasks)
+    ablation = (selection.ablation or "").lower()
+    return [Row(task, name, ablation if name in ablated else "") for name, task in tasks.items()]
+
+
+def standard_rows(registry: Registry, tasks: Sequence[str], everything: bool) -> list[Row]:
+    return [
+        Row(task, name, ablation)
+        for task in tasks
+        for name in registry.methods_for(task)
+        if (everything or registry.methods[name].default) and not registry.methods[name].control
+        for ablation in ("", *registry.methods[name].ablations)
+    ]
+
+
+def table_rows(registry: Registry, name: str, everything: bool) -> list[Row]:
+    """What fills one table."""
+    table = lookup("table", name, registry.tables)
+    if table.benchmark is None:
+        return standard_rows(registry, list(registry.tasks), everything)
+    task = registry.benchmarks[table.benchmark].task
+    if table.sweep:
+        sweep = registry.sweeps[table.sweep]
+        varied = [((key, value),) for key, values in sweep.vary.items() for value in values]
+        return [Row(task, sweep.method, settings=change) for change in [(), *varied]]
+    return [row for row in standard_rows(registry, [task], everything) if table.ablations in (None, row.method)]
+
+
+def with_controls(registry: Registry, rows: Sequence[Row]) -> list[Row]:
+    """The rows by task, each task's led by its controls."""
+    ordered = []
+    for task in dict.fromkeys(row.task for row in rows):
+        own = [row for row in rows if row.task == task]
+        controls = [name for name in registry.methods_for(task) if registry.methods[name].control]
+        ordered += [Row(task, name, asked=False) for name in controls if all(row.method != name for row in own)] + own
+    return ordered
+
+
+def plans(session: Session, rows: Sequence[Row], selection: Selection, seeds: int = 1) -> list[Plan]:
+    """A plan for each row and seed. A setting goes to the rows that have it, and must reach at least one."""
+    prepared: dict[str, tuple[Domains, str]] = {}
+    requests, known = [], set()
+    for row in rows:
+        if row.task not in prepared:
+            specs = session.specs(row.task, selection.source, selection.target)
+            preset = selection.preset or session.default_preset(specs)
+            prepared[row.task] = session.domains(row.task, specs, preset), preset
+        domains, preset = prepared[row.task]
+        request = Request(row.method, preset, row.ablation, test=selection.test, settings=selection.settings)
+        keys = settings.settable(stages_of(domains, request))
+        known |= keys.keys() if row.asked else set()
+        own = {key: value for key, value in selection.settings.items() if key in keys}
+        requests.append((row, domains, replace(request, settings=own | dict(row.settings))))
+    for key in selection.settings.keys() - known:
+        raise settings.unknown_setting(key, known)
+    made = (
+        one
+        for row, domains, request in requests
+        for one in _seeded(session, row, domains, request, selection.seed, seeds)
+    )
+    return list({one.entry.id: one for one in made}.values())
+
+
+def _seeded(session: Session, row: Row, domains: Domains, request: Request, first: int, seeds: int) -> Iterator[Plan]:
+    try:
+        yield from [plan(session.store, domains, replace(request, seed=first + offset)) for offset in range(seeds)]
+    except BenchError as error:
+        if row.asked:
+            raise
+        notice(f"Leaving out the control {row.method}: {error}")

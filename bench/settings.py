@@ -1,0 +1,148 @@
+"""A stage's settings: its paper's recipe, then the preset, the ablation and the user's `--set`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import JsonValue, NonNegativeFloat, NonNegativeInt, TypeAdapter, ValidationError
+
+from bench.errors import BenchError, unknown
+from bench.registry import Registry, explain, lookup
+from bench.schema.methods import Preset, Recipe, Settings, Stage
+
+RECIPE = Recipe.model_fields
+
+
+def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """KEY=VALUE texts, by key."""
+    values: dict[str, str] = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and value):
+            raise BenchError(f"--set {assignment} is not of the form KEY=VALUE, such as --set steps=100.")
+        if values.setdefault(key, value) != value:
+            raise BenchError(f"--set gives {key} both {values[key]} and {value}. Keep one.")
+    return values
+
+
+def kind_of(default: JsonValue) -> Any:
+    """A setting has its default's type, and is negative only if that is."""
+    if isinstance(default, list):
+        return list[kind_of(default[0] if default else 0.0)]  # type: ignore[misc]
+    if isinstance(default, bool) or not isinstance(default, int | float):
+        return type(default)
+    if isinstance(default, int):
+        return NonNegativeInt if default >= 0 else int
+    return NonNegativeFloat if default >= 0 else float
+
+
+def convert(stage: Stage, key: str, given: JsonValue) -> JsonValue:
+    """A value, typed or as the user wrote it, in the setting's own type."""
+    default = stage.settings.get(key)
+    value: Any = given
+    is_list = isinstance(default, list) or key in ("test_size", "halve_at")
+    if isinstance(given, str) and is_list:
+        value = given.strip("[]()").replace("x", " ").replace(",", " ").split()
+    try:
+        if key in RECIPE:
+            return Recipe.model_validate({"size": stage.settings["size"], key: value}).model_dump(mode="json")[key]
+        value = TypeAdapter(kind_of(default), config={"allow_inf_nan": False}).validate_python(value)
+    except ValidationError as error:
+        raise BenchError(f"{key}={given} cannot be used. {error.errors()[0]['msg']}.") from error
+    if isinstance(default, list) and default and len(value) != len(default):
+        raise BenchError(f"{key}={given} needs {len(default)} values, like its default {default}.")
+    if key in stage.choices and value not in stage.choices[key]:
+        raise unknown(key, str(value), stage.choices[key])
+    return value
+
+
+def keys_of(stage: Stage) -> list[str]:
+    """What can be set. A stage that reads no data does not train, so it has no schedule."""
+    return list(dict.fromkeys([*stage.settings, *RECIPE] if stage.reads else stage.settings))
+
+
+def updated(stage: Stage, settings: Mapping[str, JsonValue]) -> Stage:
+    return stage.model_copy(update={"settings": stage.settings | dict(settings)})
+
+
+def with_preset(stage: Stage, task_settings: Settings, preset: Preset) -> Stage:
+    if stage.supervised:
+        stage = stage.model_copy(update={"settings": task_settings | stage.settings})
+    for budget in stage.budgets:
+        stage = updated(stage, {key: v for key, v in preset.budgets.get(budget, {}).items() if key in keys_of(stage)})
+    return stage
+
+
+def with_translator(registry: Registry, stage: Stage, text: str) -> Stage:
+    """A style stage that trains another translator's networks and losses, on its own schedule."""
+    name = registry.method_name(text)
+    graphs = {other: registry.graph(other, "translation") for other in registry.methods_for("translation")}
+    two_way = {
+        other: own for other, graph in graphs.items() for own in graph.values() if own.two_way and not own.inputs
+    }
+    if name not in two_way:
+        raise BenchError(f"translator={text} does not translate both ways. Choose from: {', '.join(two_way)}.")
+    params = {key: value for key, value in two_way[name].settings.items() if key not in RECIPE}
+    recipe = {key: value for key, value in stage.settings.items() if key in RECIPE}
+    settings = params | recipe | {"translator": name}
+    return two_way[name].model_copy(update={"settings": settings, "budgets": stage.budgets})
+
+
+def stages_for(
+    registry: Registry, method: str, task: str, preset: Preset, paired: bool, given: Mapping[str, JsonValue]
+) -> dict[str, Stage]:
+    """A method's stages as the preset has them, with the translator that `given` asks for."""
+    return {
+        name: with_preset(
+            with_translator(registry, stage, str(given.get("translator", stage.settings["translator"])))
+            if "translator" in stage.settings
+            else stage,
+            lookup("task", task, registry.tasks).settings,
+            preset,
+        )
+        for name, stage in registry.graph(method, task, paired).items()
+    }
+
+
+def settable(stages: Mapping[str, Stage]) -> dict[str, list[str]]:
+    """The stages that each key reaches: KEY all that have it, and STAGE.KEY that one."""
+    reach: dict[str, list[str]] = {}
+    for name, stage in stages.items():
+        for key in keys_of(stage):
+            reach.setdefault(key, []).append(name)
+            if key != "translator":
+                reach[f"{name}.{key}"] = [name]
+    return reach
+
+
+def unknown_setting(key: str, known: Iterable[str]) -> BenchError:
+    return unknown("setting", key, sorted(name for name in known if ("." in name) == ("." in key)))
+
+
+def apply(stages: Mapping[str, Stage], given: Mapping[str, JsonValue]) -> tuple[dict[str, Stage], Settings]:
+    """The stages with these settings, and those of the settings that changed something."""
+    stages, reach = dict(stages), settable(stages)
+    changed: Settings = {}
+    for key in sorted(given, key=lambda key: "." in key):  # STAGE.KEY wins over KEY
+        if key not in reach:
+            raise unknown_setting(key, reach)
+        own = key.rpartition(".")[2]
+        for name in reach[key]:
+            stage = stages[name]
+            value = convert(stage, own, given[key])
+            if value != (recipe_of(stage).model_dump(mode="json") | stage.settings)[own]:
+                changed[key] = value
+                stage = updated(stage, {own: value})
+            if own == "epochs" and stage.settings.get("steps") is not None:
+                if {"steps", f"{name}.steps"} & set(given):
+                    raise BenchError(f"Both steps and epochs set the length of the stage '{name}'. Keep one.")
+                changed[key] = value
+                stage = updated(stage, {"steps": None})
+            stages[name] = stage
+    return stages, dict(sorted(changed.items()))
+
+
+def recipe_of(stage: Stage) -> Recipe:
+    try:
+        return Recipe.model_validate({key: value for key, value in stage.settings.items() if key in RECIPE})
+    except ValidationError as error:
+        raise BenchError(f"The settings of {stage.objective}: {explain(error)}") from error

@@ -1,0 +1,18 @@
+"""The task networks: what their outputs mean, and their supervised losses."""
+
+from typing import Any
+
+from bench.api import Setup
+from bench.tasks.depth import DepthNetwork
+from bench.tasks.network import TaskNetwork
+from bench.tasks.segmentation import SegmentationNetwork
+
+NETWORKS: dict[str, type[DepthNetwork | SegmentationNetwork]] = {
+    "depth": DepthNetwork,
+    "segmentation": SegmentationNetwork,
+}
+
+
+def task_network(setup: Setup, *, task: str, **settings: Any) -> TaskNetwork:
+    """The network for the settings that a supervised stage is given."""
+    return NETWORKS[task](setup, **settings)

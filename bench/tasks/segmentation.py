@@ -1,0 +1,33 @@
+"""Semantic segmentation into the 12 scored classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from bench.api import Setup, View
+from bench.data.dataset import CLASSES, IGNORE
+from bench.tasks.depth import masked_mean
+from bench.tasks.network import TaskNetwork
+
+
+class SegmentationNetwork(TaskNetwork):
+    """`tanh_logits` squashes the logits as DACL's code does, which keeps every probability far below 1."""
+
+    def __init__(self, setup: Setup, *, tanh_logits: bool, **network: Any) -> None:
+        super().__init__(setup, len(CLASSES), **network)
+        self.tanh_logits = tanh_logits
+
+    def decode(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        return [output.tanh() if self.tanh_logits else output for output in super().decode(maps)]
+
+    def loss(self, outputs: Sequence[Tensor], view: View) -> Tensor:
+        terms = []
+        for output in outputs:
+            stride = view["label"].shape[-1] // output.shape[-1]
+            label = view["label"][:, ::stride, ::stride]
+            errors = F.cross_entropy(output, label, ignore_index=IGNORE, reduction="none")
+            terms.append(masked_mean(errors, label != IGNORE))
+        return torch.stack(terms).sum()

@@ -1,0 +1,75 @@
+"""CycleGAN: Zhu et al., "Unpaired Image-to-Image Translation using Cycle-Consistent Adversarial Networks", 2017."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View
+from bench.nn.adversarial import ImagePool, critic_loss, fooling_loss, patch_critic
+from bench.nn.generator import ResnetGenerator
+
+
+class CycleGAN(Objective):
+    """`identity` is relative to `cycle`, as in the paper: the identity terms weigh `cycle * identity`."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        width: int,
+        cycle: float,
+        identity: float,
+        pool: int,
+        d_every: int,
+        lr: float,
+        betas: Sequence[float],
+        **generator: Any,
+    ) -> None:
+        super().__init__()
+        self.to_target = self.generator(setup, width, **generator)
+        self.to_source = self.generator(setup, width, **generator)
+        self.target_critic, self.source_critic = patch_critic(width), patch_critic(width)
+        self.target_pool, self.source_pool = ImagePool(pool, setup.size), ImagePool(pool, setup.size)
+        self.cycle, self.identity, self.d_every, self.lr, self.betas = cycle, identity, d_every, lr, betas
+
+    def generator(self, setup: Setup, width: int, blocks: int) -> nn.Module:
+        return ResnetGenerator(width, blocks)
+
+    def phases(self) -> list[Phase]:
+        generators = Adam(self.to_target, self.to_source, lr=self.lr, betas=self.betas)
+        critics = Adam(self.target_critic, self.source_critic, lr=self.lr, betas=self.betas)
+        return [
+            Phase([self.source_half, self.target_half], [generators]),
+            Phase([self.criticise], [critics], every=self.d_every),
+        ]
+
+    def source_half(self, batch: Batch) -> Step:
+        return self.round_trip(batch.source, "target", self.to_target, self.to_source, self.target_critic)
+
+    def target_half(self, batch: Batch) -> Step:
+        return self.round_trip(batch.target, "source", self.to_source, self.to_target, self.source_critic)
+
+    def round_trip(self, view: View, look: str, there: nn.Module, back: nn.Module, critic: nn.Module) -> Step:
+        """The terms that start from one domain's images. Its fake is kept as `fake_<look>`."""
+        image, guide = view["image"], view.get("guide")
+        fake = there(image, guide)
+        # The way back must undo the translation and leave the original alone; one pass serves both.
+        both = back(torch.cat([fake, image]), None if guide is None else torch.cat([guide, guide]))
+        restored, unchanged = both.chunk(2)
+        losses = {
+            "adversarial": fooling_loss(critic(fake)),
+            "cycle": self.cycle * F.l1_loss(restored, image),
+            "identity": self.cycle * self.identity * F.l1_loss(unchanged, image),
+        }
+        return Step(losses, {f"fake_{look}": fake})
+
+    def criticise(self, batch: Batch) -> Step:
+        target = self.target_critic(torch.cat([batch.target["image"], self.target_pool(batch.kept["fake_target"])]))
+        source = self.source_critic(torch.cat([batch.source["image"], self.source_pool(batch.kept["fake_source"])]))
+        return Step({"critic": critic_loss(*target.chunk(2)) + critic_loss(*source.chunk(2))})
+
+    def predict(self, view: View) -> Tensor:
+        return self.to_target(view["image"], view.get("guide"))
