@@ -1,4 +1,4 @@
-# The built-in methods. docs/plugins.md describes the format.
+# The built-in methods. docs/plugins.md describes the format, and docs/methods.md each method.
 # A stage's settings are its paper's recipe. A preset's budgets replace them, equally for every method.
 
 tasks:
@@ -7,12 +7,12 @@ tasks:
     source: vkitti
     target: kitti
     truth: depth
-    settings: {task: depth, width: 64, backbone: unet, pretrained: true, max_depth: 655.35}
+    settings: {task: depth, max_depth: 655.35, <<: &network {width: 64, backbone: unet, pretrained: true}}
   segmentation:
     source: vkitti
     target: kitti
     truth: label
-    settings: {task: segmentation, width: 64, backbone: unet, pretrained: true, tanh_logits: false}
+    settings: {task: segmentation, tanh_logits: false, <<: *network}
 
 presets:
   tiny:
@@ -20,46 +20,116 @@ presets:
     demo: {size: [96, 320], train: 256, test: 32}
     budgets:
       translation: {size: [64, 64], margin: 8, width: 16, blocks: 3, steps: 300, lr_scale: 5}
-      latent: {resolution: 64, width: 16, batch: 8, micro_batch: null, steps: 300, inversion_steps: 30}
-      adaptation: {size: [48, 160], width: 8, blocks: 2, max_depth: 80.0, lr_scale: 20}
+      latent: {size: [64, 64], test_size: [64, 64], width: 16, batch: 8, steps: 300, inversion_steps: 20, half_life: 160}
+      adaptation: {size: [48, 160], width: 8, blocks: 2, grid: [3, 10], max_depth: 80.0, lr_scale: 20}
       style: {batch: 1, steps: 300, lr_scale: 5}
       task: {batch: 4, steps: 200}
       contrast: {batch: 8, steps: 50}
-      joint: {batch: 2, steps: 50, lr_scale: 2}
+      joint: {batch: 2, steps: 50, lr_scale: 1}
   small:
     description: minutes a stage on a CPU
     demo: {size: [192, 640], train: 512, test: 64}
     budgets:
       translation: {size: [128, 128], margin: 16, width: 16, blocks: 4, steps: 1000, lr_scale: 5}
-      latent: {resolution: 64, width: 32, batch: 16, micro_batch: null, steps: 1000, inversion_steps: 100}
-      adaptation: {size: [96, 320], width: 8, blocks: 3, max_depth: 80.0, lr_scale: 20}
+      latent: {size: [64, 64], test_size: [128, 128], width: 32, batch: 16, steps: 1000, inversion_steps: 50, half_life: 1000}
+      adaptation: {size: [96, 320], width: 8, blocks: 3, grid: [6, 20], max_depth: 80.0, lr_scale: 20}
       style: {batch: 1, steps: 800, lr_scale: 5}
       task: {batch: 4, steps: 800}
       contrast: {batch: 8, steps: 200}
-      joint: {batch: 2, steps: 200, lr_scale: 2}
+      joint: {batch: 2, steps: 200, lr_scale: 1}
   paper:
     description: the papers' networks and schedules; days on a GPU
     demo: {size: [375, 1242], train: 256, test: 32}
 
 stages:
+  # Translation.
+  control:
+    budgets: [translation]
+    settings: {size: [256, 256]}
   translator:
     budgets: [translation]
     reads: {source: [image], target: [image]}
     settings: {size: [256, 256], margin: 30, batch: 1, epochs: 200, hold: 0.5, lr: 2e-4, betas: [0.5, 0.999], width: 64}
-
   cyclegan:
     use: translator
     objective: bench_plugins.translators.cyclegan:CycleGAN
     two_way: true
     settings: {blocks: 9, cycle: 10.0, identity: 0.5, pool: 50, d_every: 1}
+  pix2pix:
+    objective: bench_plugins.translators.pix2pix:Pix2Pix
+    budgets: [translation]
+    reads: {source: [image, pair]}
+    settings:
+      {size: [256, 256], margin: 30, epochs: 200, hold: 0.5, lr: 2e-4, betas: [0.5, 0.999], width: 64, reconstruction: 100.0}
+  latent:
+    budgets: [latent]
+    reads: {target: [image]}
+    settings:
+      size: [64, 64]
+      test_size: [256, 256]
+      batch: 64
+      epochs: 25
+      lr: 2e-4
+      betas: [0.5, 0.999]
+      width: 64
+      inversion_steps: 200
 
-  task:
-    objective: bench_plugins.adaptation.supervised:Supervised
+  # Adaptation. An epoch is the length of Eigen's training list, whatever the data.
+  style:
+    use: cyclegan
+    budgets: [adaptation, style]
+    settings: {translator: cyclegan, size: [192, 640], margin: 0, batch: 4, epoch: 22600, epochs: 10}
+  network:
     budgets: [adaptation, task]
-    supervised: true
-    reads: {source: [image]}
     settings:
       {size: [192, 640], batch: 8, epoch: 22600, epochs: 20, halve_at: [0.5], jitter: 0.2, lr: 1e-4, betas: [0.9, 0.999]}
+  task:
+    use: network
+    objective: bench_plugins.adaptation.supervised:Supervised
+    supervised: true
+    reads: {source: [image]}
+  contrast:
+    use: network
+    objective: bench_plugins.adaptation.dacl:Contrast
+    budgets: [adaptation, contrast]
+    settings:
+      <<: *network
+      rotate: 5
+      queue: 1024
+      negatives: 65536
+      dimensions: 256
+      head_layers: 1
+      temperature: 0.07
+      momentum: 0.999
+  contrast-target: {use: contrast, reads: {source: [image]}, inputs: {translator: style.to_target}}
+  contrast-source: {use: contrast, reads: {target: [image]}, inputs: {translator: style.to_source}}
+  one-way:
+    use: task
+    objective: bench_plugins.adaptation.gasda:OneWay
+    reads: {target: [image, right, stereo]}
+    settings: {rotate: 5, geometry: 1.0, smoothness: 0.01}
+  depth-target: {use: one-way, inputs: {translator: style.to_target}, settings: {look: target}, choices: {look: [target]}}
+  depth-source: {use: one-way, inputs: {translator: style.to_source}, settings: {look: source}, choices: {look: [source]}}
+  joint:
+    use: network
+    objective: bench_plugins.adaptation.gasda:Joint
+    budgets: [adaptation, joint]
+    reads: {source: [image, depth], target: [image, right, stereo]}
+    inputs: {style: style, target_net: depth-target.net, source_net: depth-source.net}
+    settings:
+      batch: 4
+      epochs: 40
+      halve_at: [0.25, 0.5, 0.75]
+      rotate: 5
+      betas: [0.95, 0.999]
+      style_lr: 5e-5
+      style_betas: [0.5, 0.9]
+      cycle: 1.0
+      identity: 30.0
+      supervision: 50.0
+      geometry: 50.0
+      consistency: 50.0
+      smoothness: 0.01
 
 methods:
   identity:
@@ -70,10 +140,107 @@ methods:
       translation:
         supervision: none
         stages:
-          identity:
-            objective: bench_plugins.translators.controls:Identity
-            budgets: [translation]
-            settings: {size: [256, 256]}
+          identity: {use: control, objective: "bench_plugins.translators.controls:Identity"}
+
+  physical-fog:
+    label: Physical fog
+    description: The optical model of fog, at a visibility in metres
+    control: true
+    tasks:
+      translation:
+        supervision: none
+        stages:
+          physical-fog:
+            use: control
+            objective: bench_plugins.translators.controls:PhysicalFog
+            settings: &fog {depth: auto, visibility: 150.0, airlight: 0.8}
+
+  dcgan:
+    label: DCGAN
+    description: A generator of target images, inverted for each input
+    tasks:
+      translation:
+        supervision: target only, latent inversion
+        stages:
+          dcgan: {use: latent, objective: "bench_plugins.translators.dcgan:DCGAN"}
+
+  cogan:
+    label: CoGAN
+    description: Two generators on one latent, which is found by inverting the source's
+    tasks:
+      translation:
+        supervision: unpaired, latent inversion
+        stages:
+          cogan:
+            use: latent
+            objective: bench_plugins.translators.cogan:CoGAN
+            reads: {source: [image]}
+            settings: {weight_decay: 5e-4}
+
+  stylegan2:
+    label: StyleGAN2
+    description: A style-based generator of target images, inverted for each input
+    tasks:
+      translation:
+        default: false
+        supervision: target only, latent inversion
+        stages:
+          stylegan2:
+            use: latent
+            objective: bench_plugins.translators.stylegan2:StyleGAN2
+            settings:
+              size: [256, 256]
+              micro_batch: 8
+              epoch: 1000000
+              lr: 2.5e-3
+              betas: [0.0, 0.99]
+              mapping_layers: 8
+              group: 8
+              mixing: 0.9
+              gamma: 1.0
+              path_length: 2.0
+              half_life: 20000
+
+  pix2pix:
+    label: Pix2Pix
+    description: Translation learnt from aligned pairs, or without them from the fog model's
+    tasks:
+      translation:
+        supervision: paired
+        stages:
+          pix2pix: {use: pix2pix}
+        without_pairs:
+          supervision: fog-model pairs
+          stages:
+            pix2pix:
+              use: pix2pix
+              objective: bench_plugins.translators.pix2pix:FogModelPix2Pix
+              reads: {source: [image, distance]}
+              settings: *fog
+
+  source-only:
+    label: Source only
+    description: The task network trained on the source, with no adaptation
+    tasks:
+      depth: &source-only
+        supervision: source labels
+        stages:
+          task: {use: task}
+      segmentation: *source-only
+
+  grl:
+    label: GRL
+    description: Features that a domain classifier cannot tell apart, through gradient reversal
+    tasks:
+      depth: &grl
+        supervision: source labels, target images
+        stages:
+          grl:
+            use: task
+            objective: bench_plugins.adaptation.grl:GRL
+            reads: {target: [image]}
+            settings: {domain_weight: 1.0}
+      segmentation: *grl
 
   cyclegan:
     label: CycleGAN
@@ -83,6 +250,25 @@ methods:
         supervision: unpaired
         stages:
           cyclegan: {use: cyclegan}
+      depth: &cyclegan
+        supervision: source labels, target images
+        stages:
+          style: {use: style}
+          task: {use: task, inputs: {translator: style.to_target}}
+      segmentation: *cyclegan
+
+  cut:
+    label: CUT
+    description: One-way unpaired translation by patchwise contrast
+    tasks:
+      translation:
+        default: false
+        supervision: unpaired
+        stages:
+          cut:
+            use: translator
+            objective: bench_plugins.translators.cut:CUT
+            settings: {epochs: 400, blocks: 9, patches: 256, temperature: 0.07}
 
   dabgan:
     label: DAB-GAN
@@ -102,17 +288,107 @@ methods:
       no-attention: {label: no attention, settings: {attention: false}}
       no-both: {label: no depth or attention, settings: {depth: none, attention: false}}
 
-  source-only:
-    label: Source only
-    description: The task network trained on the source, with no adaptation
+  t2net:
+    label: T2Net
+    description: A translator and a depth network trained together, with aligned features
     tasks:
-      depth: &source-only
-        supervision: source labels
+      depth:
+        default: false
+        supervision: source labels, target images
         stages:
+          t2net:
+            use: task
+            objective: bench_plugins.adaptation.t2net:T2Net
+            reads: {target: [image]}
+            settings:
+              batch: 6
+              epochs: 10
+              hold: 0.6
+              halve_at: []
+              jitter: 0
+              rotate: 5
+              max_depth: 80.0
+              betas: [0.95, 0.999]
+              style_lr: 5e-5
+              style_betas: [0.5, 0.9]
+              grid: [12, 40]
+              pool: 20
+              d_every: 5
+              supervision: 100.0
+              identity: 100.0
+              features: 0.1
+              smoothness: 0.1
+
+  monodepth:
+    label: Monodepth
+    description: The target's stereo pairs alone, which shows what synthetic data adds
+    tasks:
+      depth:
+        default: false
+        supervision: target stereo
+        stages:
+          monodepth:
+            use: network
+            objective: bench_plugins.adaptation.monodepth:Monodepth
+            reads: {target: [image, right, stereo]}
+            settings: {<<: *network, epochs: 50, halve_at: [0.6, 0.8], smoothness: 0.1, consistency: 1.0}
+
+  atapour:
+    label: Atapour et al.
+    description: The source-only network on real images translated to the synthetic style
+    tasks:
+      depth:
+        default: false
+        supervision: source labels, target images
+        stages:
+          style: {use: style}
           task: {use: task}
-      segmentation: *source-only
+          atapour:
+            objective: bench_plugins.adaptation.atapour:TranslateThenPredict
+            budgets: [adaptation]
+            inputs: {to_source: style.to_source, net: task.net}
+            settings: {size: [192, 640]}
+
+  dacl:
+    label: DACL
+    description: The CycleGAN baseline, from an encoder pretrained by contrast between an image and its translation
+    tasks:
+      segmentation: &dacl
+        supervision: source labels, target images
+        stages:
+          style: {use: style}
+          contrast-target: {use: contrast-target}
+          task: {use: task, inputs: {translator: style.to_target, encoder: contrast-target.query.encoder}}
+      depth: {<<: *dacl, default: false}
+
+  gasda:
+    label: GASDA
+    description: Translation both ways, two depth networks and stereo geometry
+    tasks:
+      depth:
+        supervision: source labels, target stereo
+        stages:
+          style: {use: style}
+          depth-target: {use: depth-target}
+          depth-source: {use: depth-source}
+          joint: {use: joint}
+
+  gasda-dacl:
+    label: GASDA+DACL
+    description: GASDA, from encoders pretrained by DACL's contrast
+    tasks:
+      depth:
+        supervision: source labels, target stereo
+        stages:
+          style: {use: style}
+          contrast-target: {use: contrast-target}
+          contrast-source: {use: contrast-source}
+          depth-target: {use: depth-target, inputs: {encoder: contrast-target.query.encoder}}
+          depth-source: {use: depth-source, inputs: {encoder: contrast-source.query.encoder}}
+          joint: {use: joint}
 
 sweeps:
+  # Around the DAB-GAN paper's best values; its own grid is not published.
   hyperparameters:
     method: dabgan
     vary:

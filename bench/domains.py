@@ -33,8 +33,8 @@ def choose(catalog: Catalog, task: Task, source: str | None, target: str | None)
             return given
         if registered and standard not in registered:
             raise BenchError(
-                f"'{registered[0]}' is registered but '{standard}' is not. Either run `bench data add {standard} PATH`, "
-                f"or pass `--{domain} demo` to use generated scenes."
+                f"'{registered[0]}' is registered but '{standard}' is not. Either run `bench data add {standard} "
+                f"PATH`, or pass `--{domain} demo` to use generated scenes."
             )
         return standard if registered else DEMO
 

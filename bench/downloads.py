@@ -1,13 +1,18 @@
 """The product's own downloads, each pinned by its hash."""
 
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from bench.console import console, notice
 from bench.errors import BenchError
-from bench.files import cache_folder, file_digest
+from bench.files import cache_folder, digest, file_digest, write_text
 
 TIMEOUT_S = 30
+
+RETRY_MINUTES = 10
+DOWNLOAD_SETTINGS = ("BENCH_OFFLINE", "HF_HUB_OFFLINE", "HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HTTPS_PROXY")
 
 
 class DownloadError(BenchError):
@@ -39,3 +44,15 @@ def fetch(url: str, sha256: str, name: str, remedy: str) -> Path:
 def _cause(error: OSError) -> str:
     response = getattr(error, "response", None)
     return f"HTTP {response.status_code}" if response is not None else error.strerror or type(error).__name__
+
+
+def unless_just_failed(key: str, download: Callable[[], Path]) -> Path:
+    """Behind a firewall, every command would otherwise wait for the same timeout."""
+    failure = cache_folder("downloads") / f"{digest([key, *map(os.environ.get, DOWNLOAD_SETTINGS)])}.failed"
+    if failure.exists() and 0 <= time.time() - failure.stat().st_mtime < RETRY_MINUTES * 60:
+        raise DownloadError(failure.read_text(encoding="utf-8", errors="replace"))
+    try:
+        return download()
+    except DownloadError as error:
+        write_text(failure, str(error))
+        raise

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from bench.downloads import DownloadError
+from bench.downloads import DownloadError, unless_just_failed
 from bench.errors import BenchError
 
 FILES = ["*.json", "*.safetensors"]  # never pickles
@@ -24,7 +24,11 @@ def _snapshot(repository: str) -> Path:
         cached = Path(snapshot_download(repository, allow_patterns=FILES, local_files_only=True))
         if any(cached.glob("*.safetensors")):
             return cached
-    try:
-        return Path(snapshot_download(repository, allow_patterns=FILES))
-    except Exception as error:  # the client's errors share no base class
-        raise DownloadError(f"The hub did not give {repository} ({type(error).__name__}).") from error
+
+    def download() -> Path:
+        try:
+            return Path(snapshot_download(repository, allow_patterns=FILES))
+        except Exception as error:  # the client's errors share no base class
+            raise DownloadError(f"The hub did not give {repository} ({type(error).__name__}).") from error
+
+    return unless_just_failed(repository, download)

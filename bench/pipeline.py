@@ -52,9 +52,8 @@ def announce(session: Session, plans: Sequence[Plan]) -> None:
         notice("Everything is trained already.")
         return
     estimate = f"about {duration(total)}" if (total := math.fsum(seconds.values())) else "a few steps"
-    notice(
-        f"To train: {len(missing)} of {len({j.config.id for p in plans for j in p.jobs})} stages, {estimate} on {session.device.label}."
-    )
+    stages = {stage for plan in plans for stage in plan.entry.stages}
+    notice(f"To train: {len(missing)} of {len(stages)} stages, {estimate} on {session.device.label}.")
     if size := _cache_bytes(list(missing.values())):
         notice(f"Decoded images will take {size / 1e6:,.0f} MB in {cache_folder()}.")
 

@@ -65,7 +65,7 @@ def standard_rows(registry: Registry, tasks: Sequence[str], everything: bool) ->
         Row(task, name, ablation)
         for task in tasks
         for name in registry.methods_for(task)
-        if (everything or registry.methods[name].default) and not registry.methods[name].control
+        if (everything or registry.methods[name].tasks[task].default) and not registry.methods[name].control
         for ablation in ("", *registry.methods[name].ablations)
     ]
 

@@ -13,10 +13,12 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def isolated(tmp_path_factory):
-    """One cache for the session, and none of the product's downloads."""
+    """One cache for the session, and no downloads."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("BENCH_OFFLINE", "1")
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
         patch.delenv("BENCH_RESULTS", raising=False)
         yield
 

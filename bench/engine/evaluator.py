@@ -23,7 +23,7 @@ class Predictor:
 
     def __init__(self, config: StageConfig, store: Store, device: Device) -> None:
         self.config, self.store, self.device = config, store, device
-        self.objective = device.place(load(config, store))
+        self.objective = device.place(load(config, store)).requires_grad_(False)
         self.used: set[nn.Module] = set()
         self.rates: list[float] = []
         for module in self.objective.modules():

@@ -1,12 +1,11 @@
 """Where the feature extractors' weights are. Every score's id asks, so an answer must not cost an import of torch."""
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from bench.downloads import DownloadError, fetch
+from bench.downloads import DownloadError, fetch, unless_just_failed
 from bench.errors import BenchError
 from bench.files import cache_folder, digest, file_digest, write_text
 from bench.scoring import Weights
@@ -16,8 +15,6 @@ INCEPTION_URL = f"https://github.com/toshas/torch-fidelity/releases/download/v0.
 INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 DINOV2_SHA256 = "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081"
-RETRY_MINUTES = 10
-DOWNLOAD_SETTINGS = ("BENCH_OFFLINE", "HF_HUB_OFFLINE", "HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HTTPS_PROXY")
 
 
 def inception() -> Weights:
@@ -50,7 +47,7 @@ def _pinned(title: str, sha256: str, variable: str, download: Callable[[str], Pa
         stamp, name = checked.read_text(encoding="utf-8").split("\n", 1)
         if stamp == _stamp(Path(name)):
             return Weights(Path(name), sha256)
-    path = local or _unless_just_failed(sha256, lambda: download(remedy)).absolute()
+    path = local or unless_just_failed(sha256, lambda: download(remedy)).absolute()
     if not path.is_file():
         raise BenchError(f"{path} is not a file. {remedy}")
     stamp = _stamp(path)
@@ -65,15 +62,3 @@ def _pinned(title: str, sha256: str, variable: str, download: Callable[[str], Pa
 def _stamp(path: Path) -> str:
     status = path.stat()
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _unless_just_failed(sha256: str, download: Callable[[], Path]) -> Path:
-    """Behind a firewall, every command would otherwise wait for the same timeout."""
-    failure = cache_folder("weights") / f"{digest([sha256, *map(os.environ.get, DOWNLOAD_SETTINGS)])}.failed"
-    if failure.exists() and 0 <= time.time() - failure.stat().st_mtime < RETRY_MINUTES * 60:
-        raise DownloadError(failure.read_text(encoding="utf-8", errors="replace"))
-    try:
-        return download()
-    except DownloadError as error:
-        write_text(failure, str(error))
-        raise

@@ -1,8 +1,9 @@
-"""The 70x70 PatchGAN, the least-squares GAN loss, and the pool of past fakes."""
+"""The 70x70 PatchGAN, the least-squares and cross-entropy GAN losses, and the pool of past fakes."""
 
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.nn.layers import initialise, instance_norm
@@ -30,6 +31,15 @@ def fooling_loss(fake_logits: Tensor) -> Tensor:
 
 def critic_loss(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
     return (fooling_loss(real_logits) + fake_logits.float().square().mean()) / 2
+
+
+def as_real(logits: Tensor) -> Tensor:
+    """The cross-entropy of calling these logits real."""
+    return F.softplus(-logits.float()).mean()
+
+
+def as_fake(logits: Tensor) -> Tensor:
+    return F.softplus(logits.float()).mean()
 
 
 class ImagePool(nn.Module):

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 M = TypeVar("M", bound=nn.Module)
+NORMAL = partial(nn.init.normal_, std=0.02)
 
 
 class Reflect(nn.Module):
@@ -21,6 +22,20 @@ class Reflect(nn.Module):
         most = max(min(x.shape[-2:]) - 1, 1)
         for done in range(0, self.padding, most):
             x = F.pad(x, [min(self.padding - done, most)] * 4, mode="reflect")
+        return x
+
+
+class Blur(nn.Module):
+    """The binomial low-pass filter, [1, 2, 1] or [1, 3, 3, 1] along each axis, as repeated 2x2 averages."""
+
+    def __init__(self, taps: int, stride: int = 1, padding: int = 0) -> None:
+        super().__init__()
+        self.strides, self.padding = [1] * (taps - 2) + [stride], padding
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.pad(x, [self.padding] * 4) if self.padding else x
+        for stride in self.strides:
+            x = F.avg_pool2d(x, 2, stride)
         return x
 
 
@@ -39,7 +54,7 @@ def instance_norm(channels: int) -> nn.Module:
     return nn.GroupNorm(channels, channels, affine=False)
 
 
-def initialise(network: M, weights: Callable[[Tensor], Tensor] = partial(nn.init.normal_, std=0.02)) -> M:
+def initialise(network: M, weights: Callable[[Tensor], Tensor] = NORMAL) -> M:
     """Draw convolution and linear weights, zero the biases, and set batch-norm scales near 1."""
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):

@@ -79,8 +79,10 @@ class Scope:
     def expected(self, task: str, preset: str | None) -> list[Identity]:
         rows: list[Identity] = []
         for name, method in self.registry.methods.items():
-            wanted = method.default and (method.control or self.subject is None)
-            if task not in method.tasks or not (wanted or name == self.subject):
+            if task not in method.tasks:
+                continue
+            wanted = method.tasks[task].default and (method.control or self.subject is None)
+            if not (wanted or name == self.subject):
                 continue
             rows.append((name, "", {}))
             if name == self.table.ablations:

@@ -84,6 +84,8 @@ class Variant(Model):
     """A method on one task. Its last stage is the one that predicts."""
 
     supervision: str
+    default: bool = True
+    """Whether a bare `bench compare` includes it."""
     stages: dict[Name, dict[str, JsonValue]] = Field(min_length=1)
     """The fields of a Stage, over those of the shared stage that `use` names."""
     without_pairs: "Variant | None" = None
@@ -100,8 +102,6 @@ class Method(Model):
     description: str = ""
     control: bool = False
     """A reference point, such as the unchanged input, and not a contender."""
-    default: bool = True
-    """Whether a bare `bench compare` includes it."""
     tasks: dict[Name, Variant] = Field(min_length=1)
     ablations: dict[Name, Ablation] = Field(default_factory=dict)
 

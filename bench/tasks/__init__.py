@@ -4,8 +4,10 @@ from typing import Any
 
 from bench.api import Setup
 from bench.tasks.depth import DepthNetwork
-from bench.tasks.network import TaskNetwork
+from bench.tasks.network import TaskNetwork, task_encoder
 from bench.tasks.segmentation import SegmentationNetwork
+
+__all__ = ["TaskNetwork", "task_encoder", "task_network"]
 
 NETWORKS: dict[str, type[DepthNetwork | SegmentationNetwork]] = {
     "depth": DepthNetwork,

@@ -1,5 +1,7 @@
 """Losses that need no depth labels (Godard et al., CVPR 2017). All of them run in float32."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -51,3 +53,9 @@ def smoothness(output: Tensor, image: Tensor) -> Tensor:
         for axis in (3, 2)
     )
     return across + down
+
+
+def pyramid_smoothness(outputs: Sequence[Tensor], image: Tensor) -> Tensor:
+    """Summed over outputs from coarse to fine, each at half the weight of the one before, as T2Net's code has it."""
+    terms = (smoothness(output, F.interpolate(image, output.shape[-2:])) / 2**i for i, output in enumerate(outputs))
+    return torch.stack(list(terms)).sum()

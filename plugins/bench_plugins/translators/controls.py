@@ -3,6 +3,16 @@
 from torch import Tensor
 
 from bench.api import Objective, Setup, View
+from bench.data.fog import add_fog
+
+FOCAL = (0.58, 1.92)  # KITTI's focal length as a share of its width and height, taken for every camera
+
+
+def fogged(view: View, visibility_m: float, airlight: float) -> Tensor:
+    """The optical model of Foggy Cityscapes, applied to the view's image."""
+    height, width = view["image"].shape[-2:]
+    focal = (FOCAL[0] * width, FOCAL[1] * height)
+    return 2 * add_fog((view["image"] + 1) / 2, view["distance"], focal, visibility_m, airlight) - 1
 
 
 class Identity(Objective):
@@ -11,3 +21,12 @@ class Identity(Objective):
 
     def predict(self, view: View) -> Tensor:
         return view["image"]
+
+
+class PhysicalFog(Objective):
+    def __init__(self, setup: Setup, *, visibility: float, airlight: float) -> None:
+        super().__init__()
+        self.visibility_m, self.airlight = visibility, airlight
+
+    def predict(self, view: View) -> Tensor:
+        return fogged(view, self.visibility_m, self.airlight)
