@@ -71,7 +71,7 @@ def _cache_bytes(jobs: Sequence[Job]) -> int:
     from bench.engine.feed import stage_fields
 
     fields = [f for job in jobs for domain in stage_fields(job.config, job.frames).values() for f in domain.values()]
-    return sum({field.path: field.bytes for field in fields if not field.ready}.values())
+    return sum({field.path: field.nbytes for field in fields if not field.ready}.values())
 
 
 def run(session: Session, plan: Plan) -> list[Entry]:

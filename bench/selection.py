@@ -96,7 +96,8 @@ def with_controls(registry: Registry, rows: Sequence[Row]) -> list[Row]:
 def plans(session: Session, rows: Sequence[Row], selection: Selection, seeds: int = 1) -> list[Plan]:
     """A plan for each row and seed. A setting goes to the rows that have it, and must reach at least one."""
     prepared: dict[str, tuple[Domains, str]] = {}
-    requests, known = [], set()
+    requests = []
+    known: set[str] = set()
     for row in rows:
         if row.task not in prepared:
             specs = session.specs(row.task, selection.source, selection.target)

@@ -73,7 +73,7 @@ class StageFolder:
 
     def step(self) -> int:
         """How far it has got. A stage that was killed goes on from its checkpoint, which can be earlier."""
-        return self.run().steps if self.done else int([{"step": 0}, *self.history()][-1]["step"])
+        return self.run().steps if self.done else max((int(line["step"]) for line in self.history()), default=0)
 
     def error(self) -> str | None:
         path = self.path / "error.txt"

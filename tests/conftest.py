@@ -5,7 +5,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from bench import registry
 from bench.cli import main
+from bench.schema.methods import DemoData
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -46,3 +48,14 @@ def bench(results):
         return result
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def small_demo(isolated):
+    """Every preset generates only a few small scenes. Commands in a subprocess still get the real presets."""
+    presets = registry.load().presets
+    with pytest.MonkeyPatch.context() as patch:
+        for name, preset in list(presets.items()):
+            few = DemoData(size=(48, 160), train=16, test=8)
+            patch.setitem(presets, name, preset.model_copy(update={"demo": few}))
+        yield

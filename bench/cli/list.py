@@ -21,8 +21,8 @@ def list_all(results: Path, as_json: bool) -> None:
             {"name": name, "label": method.label, "tasks": list(method.tasks), "ablations": list(method.ablations)}
             for name, method in registry.methods.items()
         ]
-        names = {"tables": registry.tables, "presets": registry.presets, "datasets": datasets}
-        click.echo(json.dumps({"methods": methods} | {key: list(value) for key, value in names.items()}, indent=2))
+        names = {"tables": [*registry.tables], "presets": [*registry.presets], "datasets": [*datasets]}
+        click.echo(json.dumps({"methods": methods} | names, indent=2))
         return
 
     sections = {

@@ -44,7 +44,7 @@ class CachedField:
         return np.dtype(np.float32 if self.field in SCALARS else np.float16)
 
     @property
-    def bytes(self) -> int:
+    def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
     @cached_property
@@ -54,7 +54,7 @@ class CachedField:
 
     @property
     def ready(self) -> bool:
-        return self.path.exists() and self.path.stat().st_size == self.bytes
+        return self.path.exists() and self.path.stat().st_size == self.nbytes
 
     def open(self) -> np.ndarray:
         """N x H x W x C, or N for a scalar field. Built on first use, by one process while the others wait."""
@@ -74,9 +74,9 @@ class CachedField:
     def _build(self) -> None:
         for abandoned in self.path.parent.glob(".partial-*"):
             abandoned.unlink()
-        if (free := shutil.disk_usage(self.path.parent).free) < self.bytes:
+        if (free := shutil.disk_usage(self.path.parent).free) < self.nbytes:
             raise BenchError(
-                f"Caching '{self.field}' takes {self.bytes / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} GB "
+                f"Caching '{self.field}' takes {self.nbytes / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} GB "
                 "free. Make room, or set BENCH_CACHE to a larger disk."
             )
         count = len(self.frames)
