@@ -1,0 +1,175 @@
+"""How far a score, or a difference of two, could move with other test drives or other seeds. NumPy, and no torch.
+
+For one table row, whose samples are `seeds`: `interval(measurements(store, seeds), "abs_rel")`.
+"""
+
+import csv
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from statistics import fmean, variance
+from typing import Any
+
+import numpy as np
+
+from bench.report.samples import Sample
+from bench.store import Store, as_cell
+
+LEVEL = 0.95
+RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Interval:
+    value: float
+    low: float
+    high: float
+    drives: int
+    single_frames: int
+    """Those without a drive, each resampled by itself."""
+
+    @property
+    def resampled(self) -> str:
+        """What was resampled, in words."""
+        drives = f"{self.drives} drive{'s' * (self.drives != 1)}"
+        frames = f"{self.single_frames} single frame{'s' * (self.single_frames != 1)} without a drive"
+        return " and ".join([drives] * bool(self.drives) + [frames] * bool(self.single_frames))
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """A metric as the mean over columns of a ratio of sums over rows. Rows are drives; in mIoU columns are classes."""
+
+    above: np.ndarray
+    below: np.ndarray
+    present: np.ndarray
+    """A column counts only where this sums to more than zero."""
+
+    def at(self, draws: np.ndarray) -> np.ndarray:
+        """The metric in each resample, given how often it draws each row. NaN where no column counts."""
+        counted = draws @ self.present > 0
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.where(counted, draws @ self.above / (draws @ self.below), 0).sum(-1) / counted.sum(-1)
+
+    @property
+    def value(self) -> float:
+        return float(self.at(np.ones(len(self.above))))
+
+    @property
+    def shares(self) -> np.ndarray:
+        """How much each row weighs in the metric."""
+        below = self.below[:, self.present.any(0)]
+        return (below / below.sum(0)).mean(1)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One model's scores on a test set."""
+
+    metrics: Mapping[str, float | None]
+    per_image: Sequence[Mapping[str, Any]]
+
+    @cached_property
+    def units(self) -> list[tuple[str, str]]:
+        """What each frame is resampled with: its drive, or itself alone."""
+        kinds = ("group" if row.get("group") else "frame" for row in self.per_image)
+        return [(kind, str(as_cell(row[kind]))) for kind, row in zip(kinds, self.per_image, strict=True)]
+
+    def ratios(self, metric: str) -> Ratios | None:
+        """None unless the per-image values give back the score, which those of a distribution distance cannot."""
+        if (score := self.metrics.get(metric)) is None or not self.per_image:
+            return None
+        numbers = {unit: number for number, unit in enumerate(dict.fromkeys(self.units))}
+        rows = [numbers[unit] for unit in self.units]
+        for parts in self._definitions(metric):
+            sums = np.zeros((len(numbers), 3, parts[0].shape[1]))
+            np.add.at(sums, rows, np.stack(parts, 1))
+            if math.isclose((found := Ratios(*sums.swapaxes(0, 1))).value, score, rel_tol=1e-9, abs_tol=1e-12):
+                return found
+        return None
+
+    def _definitions(self, metric: str) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Each frame's terms, for each way in which a scorer may have summed them up."""
+        keys = self.per_image[0]
+        classes = [key.removeprefix("tp_") for key in keys if key.startswith("tp_")]
+        if counted := [name for name in classes if metric in ("miou", f"iou_{name}")]:
+            tp, fp, fn = (self._columns([f"{kind}_{name}" for name in counted]) for kind in ("tp", "fp", "fn"))
+            yield 100 * tp, tp + fp + fn, tp + fn
+        averaged = [f"iou_{name}" for name in classes] if metric == "miou_pooled" else [metric]
+        if all(key in keys for key in averaged):
+            values = self._columns(averaged)
+            counts = np.isfinite(values).sum(1, keepdims=True)
+            yield np.nansum(values, 1, keepdims=True), counts, counts
+
+    def _columns(self, keys: Sequence[str]) -> np.ndarray:
+        return np.array(
+            [[None if row.get(key) == "" else row.get(key) for key in keys] for row in self.per_image], float
+        )
+
+
+def measurements(store: Store, seeds: Sequence[Sample]) -> list[Measurement]:
+    """The samples with their per-image values, where the store has those."""
+    found = []
+    for sample in seeds:
+        scores = (score for score in reversed(store.scores(sample.entry)) if score.metrics == sample.metrics)
+        paths = (store.score_folder(score.stage, score.id) / "per_image.csv" for score in scores)
+        rows = []
+        if path := next(filter(lambda path: path.exists(), paths), None):
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                rows = list(csv.DictReader(file))
+        found.append(Measurement(sample.metrics, rows))
+    return found
+
+
+def interval(seeds: Sequence[Measurement], metric: str, baseline: Sequence[Measurement] = ()) -> Interval | None:
+    """The 95% interval of the mean over these seeds, less the baseline's, from resampling the same drives for all.
+
+    It is None for a metric without per-image values, if a seed has no value, and if one drive holds all the frames.
+    Percentiles of the resamples cover 85 to 89% with 8 drives, so the interval is Student's, around the value, with
+    the resamples' deviation and with fewer degrees of freedom where a few drives hold most of the weight.
+    """
+    everything = [*seeds, *baseline]
+    ratios = [found for one in everything if (found := one.ratios(metric)) and one.units == seeds[0].units]
+    if not seeds or len(ratios) < len(everything):
+        return None
+    shares = np.mean([one.shares for one in ratios], 0)
+    if (count := np.count_nonzero(shares)) < 2:
+        return None
+    signs = np.array([1 / len(seeds) for _ in seeds] + [-1 / len(baseline) for _ in baseline])
+    resampled = signs @ np.array([one.at(_draws(len(shares))) for one in ratios])
+    error = np.nanstd(resampled, ddof=1) * math.sqrt(count / (count - 1))
+    margin = float(_student(min(count - 1, 1 / np.square(shares).sum())) * error)
+    value = _mean(seeds, metric) - (_mean(baseline, metric) if baseline else 0)
+    drives = sum(kind == "group" for kind, _ in set(seeds[0].units))
+    return Interval(value, value - margin, value + margin, drives, len(shares) - drives)
+
+
+def seed_margin(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """Half of Welch's 95% interval for a difference of means over seeds. A lone seed gets the other side's spread."""
+    repeated = [values for values in (first, second) if len(values) > 1]
+    if not repeated:
+        return None
+    parts = [variance(values if len(values) > 1 else repeated[0]) / len(values) for values in (first, second)]
+    if not (total := sum(parts)):
+        return 0.0
+    if len(repeated) == 1:
+        return _student(len(repeated[0]) - 1) * math.sqrt(total)
+    freedom = 1 / sum((part / total) ** 2 / (len(values) - 1) for part, values in zip(parts, repeated, strict=True))
+    return _student(freedom) * math.sqrt(total)
+
+
+def _mean(seeds: Sequence[Measurement], metric: str) -> float:
+    return fmean(one.metrics[metric] or 0 for one in seeds)
+
+
+def _student(freedom: float) -> float:
+    from scipy.special import stdtrit  # a table that shows no interval should not wait for SciPy
+
+    return float(stdtrit(freedom, (1 + LEVEL) / 2))
+
+
+@lru_cache(maxsize=2)
+def _draws(units: int) -> np.ndarray:
+    """How often each resample draws each unit. The seed is fixed, so the same scores give the same interval."""
+    return np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), RESAMPLES).astype(float)
