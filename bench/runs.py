@@ -1,0 +1,166 @@
+"""Choosing one of the store's finished runs. It needs neither the training data nor torch."""
+
+import shlex
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from bench import guides, settings
+from bench.errors import BenchError
+from bench.registry import lookup
+from bench.schema.methods import Stage
+from bench.schema.records import DataRef, Entry, StageConfig
+from bench.selection import Selection, task_of
+from bench.session import Session
+
+ANY_SEED = -1
+"""As a selection's seed, where the user gave none."""
+
+
+def choose(
+    session: Session, method: str, selection: Selection, run_id: str | None = None, tasks: Collection[str] = ()
+) -> Entry:
+    """The one finished run that matches, among those for `tasks` if given. A run's id is its last stage's.
+
+    A method that trains nothing needs no run. The setting `depth` rules no run out, since new input may need another
+    source than training had.
+    """
+    name = session.registry.method_name(method)
+    allowed = _tasks(session, name, selection.task, tasks)
+    if run_id is None and trains_nothing(session, name, allowed[0]):
+        return _untrained(session, name, allowed[0], selection)[0]
+
+    own = {entry.stages[-1]: entry for entry in session.store.entries() if entry.method == name}
+    finished = [
+        entry
+        for run, entry in own.items()
+        if entry.task in allowed and (folder := session.store.find(run)) and folder.done
+    ]
+    if not finished:
+        task = f" --task {allowed[0]}" if len(session.registry.methods[name].tasks) > 1 else ""
+        raise BenchError(f"{session.store.root} has no finished run of {name}. Run `bench train {name}{task}` first.")
+    found = [entry for entry in finished if run_id in (None, entry.stages[-1]) and _matches(session, entry, selection)]
+    if not found:
+        subject = f"has the id '{run_id}' and " if run_id else ""
+        raise BenchError(f"No finished run of {name} {subject}matches these options. There are:{_listed(finished)}")
+    first = min(allowed.index(entry.task) for entry in found)
+    found = [entry for entry in found if entry.task == allowed[first]]
+    found = _preferring(found, lambda entry: not entry.ablation)
+    if "depth" in selection.settings:
+        found = _preferring(found, lambda entry: entry.settings.get("depth") == selection.settings["depth"])
+    if len(found) > 1:
+        raise BenchError(f"{len(found)} finished runs of {name} match. Choose one with --run ID:{_listed(found)}")
+    return found[0]
+
+
+def config_of(session: Session, entry: Entry) -> StageConfig:
+    """The stage that predicts."""
+    if folder := session.store.find(entry.stages[-1]):
+        return folder.config()
+    selection = Selection(preset=entry.preset, ablation=entry.ablation, settings=entry.settings)
+    return _untrained(session, entry.method, entry.task, selection)[1]
+
+
+def trains_nothing(session: Session, method: str, task: str) -> bool:
+    return not any(stage.reads or stage.inputs for stage in session.registry.graph(method, task).values())
+
+
+def describe(entry: Entry) -> str:
+    data = " -> ".join(data.name for data in entry.data.values())
+    changed = [f"{key}={shlex.quote(str(value))}" for key, value in entry.settings.items()]
+    return ", ".join([entry.label, entry.task, data, f"preset {entry.preset}", f"seed {entry.seed}", *changed])
+
+
+def _listed(entries: list[Entry]) -> str:
+    return "".join(f"\n  {entry.stages[-1]}  {describe(entry)}" for entry in entries)
+
+
+def _preferring(entries: list[Entry], wanted: Callable[[Entry], bool]) -> list[Entry]:
+    return list(filter(wanted, entries)) or entries
+
+
+def _tasks(session: Session, name: str, given: str | None, usable: Collection[str]) -> list[str]:
+    task_of(session.registry, [name], given)
+    own = [given] if given else list(session.registry.methods[name].tasks)
+    if allowed := [task for task in own if not usable or task in usable]:
+        return allowed
+    raise BenchError(
+        f"This needs a method for {' or '.join(usable)}, and got {name} for {' and '.join(own)}. "
+        "`bench list` shows each method's tasks."
+    )
+
+
+def _matches(session: Session, entry: Entry, selection: Selection) -> bool:
+    data: list[tuple[str | None, DataRef | None]] = [
+        (selection.source, entry.data.get("source")),
+        (selection.target, entry.data.get("target")),
+    ]
+    return (
+        selection.preset in (None, entry.preset)
+        and selection.seed in (ANY_SEED, entry.seed)
+        and (selection.ablation is None or selection.ablation.lower() == entry.ablation)
+        and all(spec is None or (ref is not None and _names(session, spec, ref)) for spec, ref in data)
+        and all(_has(session, entry, key, value) for key, value in selection.settings.items() if key != "depth")
+    )
+
+
+def _names(session: Session, spec: str, data: DataRef) -> bool:
+    folder = str(Path(spec).expanduser().resolve())
+    return spec in (data.spec, data.name) or folder in (data.spec, str(session.catalog.paths().get(data.spec)))
+
+
+def _has(session: Session, entry: Entry, key: str, given: JsonValue) -> bool:
+    """Whether the run was trained with this setting, be it the user's or the preset's."""
+    if key == "translator":
+        return session.registry.method_name(str(given)) == entry.settings.get(key, "cyclegan")
+    stage_name, _, own = key.rpartition(".")
+    checks = []
+    for config in (folder.config() for run in entry.stages if (folder := session.store.find(run))):
+        values = config.recipe.model_dump(mode="json") | config.params
+        stage = Stage(objective=config.objective, settings=values)
+        if own in values and stage_name in ("", config.name):
+            checks.append(settings.convert(stage, own, given) == entry.settings.get(key, values[own]))
+    return any(checks) if key in entry.settings else bool(checks) and all(checks)
+
+
+def _untrained(session: Session, method: str, task: str, selection: Selection) -> tuple[Entry, StageConfig]:
+    """A method that is all in the registry. Its depth is the input's own until the caller names another source."""
+    declared, preset = session.registry.methods[method], selection.preset or "paper"
+    stages = settings.stages_for(
+        session.registry, method, task, lookup("preset", preset, session.registry.presets), True, {}
+    )
+    ablation = (selection.ablation or "").lower()
+    if ablation:
+        stages = settings.apply(stages, lookup(f"{method} ablation", ablation, declared.ablations).settings)[0]
+    given: Mapping[str, JsonValue] = {key: value for key, value in selection.settings.items() if key != "depth"}
+    stages, changed = settings.apply(stages, given)
+    name, stage = list(stages.items())[-1]
+    params = {key: value for key, value in stage.settings.items() if key not in settings.RECIPE}
+    guided = params.pop("depth", "none") != "none"
+    config = StageConfig(
+        name=name,
+        objective=stage.objective,
+        version=str(stage.version),
+        params=params,
+        recipe=settings.recipe_of(stage),
+        seed=0,
+        reads={},
+        depth=guides.resolve(session.registry, session.store, "dataset") if guided else None,
+    )
+
+    entry = Entry(
+        method=method,
+        label=declared.label,
+        task=task,
+        ablation=ablation,
+        settings=changed,
+        preset=preset,
+        seed=0,
+        supervision=declared.tasks[task].supervision,
+        control=declared.control,
+        data={},
+        stages=(config.id,),
+        recipe=config.id,
+    )
+    return entry, config
