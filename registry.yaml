@@ -248,6 +248,7 @@ methods:
     tasks:
       translation:
         supervision: unpaired
+        importer: bench_plugins.official:CYCLEGAN
         stages:
           cyclegan: {use: cyclegan}
       depth: &cyclegan
@@ -355,11 +356,12 @@ methods:
     tasks:
       segmentation: &dacl
         supervision: source labels, target images
+        importer: bench_plugins.official:DACL
         stages:
           style: {use: style}
           contrast-target: {use: contrast-target}
           task: {use: task, inputs: {translator: style.to_target, encoder: contrast-target.query.encoder}}
-      depth: {<<: *dacl, default: false}
+      depth: {<<: *dacl, default: false, importer: null}
 
   gasda:
     label: GASDA
@@ -367,6 +369,7 @@ methods:
     tasks:
       depth:
         supervision: source labels, target stereo
+        importer: bench_plugins.official:GASDA
         stages:
           style: {use: style}
           depth-target: {use: depth-target}
@@ -379,6 +382,7 @@ methods:
     tasks:
       depth:
         supervision: source labels, target stereo
+        importer: bench_plugins.official:GASDA
         stages:
           style: {use: style}
           contrast-target: {use: contrast-target}

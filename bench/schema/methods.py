@@ -90,6 +90,8 @@ class Variant(Model):
     """The fields of a Stage, over those of the shared stage that `use` names."""
     without_pairs: "Variant | None" = None
     """What to train instead where the data has no aligned twins."""
+    importer: ImportPath | None = None
+    """A `bench.importing.Importer`: the checkpoints from elsewhere that `bench import` accepts."""
 
 
 class Ablation(Model):
