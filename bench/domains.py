@@ -134,9 +134,19 @@ class Domains:
             # A folder that is not split by weather is the same in both roles, and no reference for itself.
             inputs = {frame.fields["image"].files for frame in frames}
             reference = [frame for frame in reference if frame.fields["image"].files not in inputs]
-            twins = {frame.name: frame for frame in with_pairs(frames, reference)}
+            twins = {frame.name: frame for frame in with_pairs(frames, [*reference, *self._own_twins(spec, frames)])}
             frames = [twins.get(frame.name, frame) for frame in frames]
         return Test(name, dataset, frames, reference, self.library.reference(spec, benchmark.data, frames))
+
+    def _own_twins(self, spec: str, frames: Sequence[Frame]) -> list[Frame]:
+        """A dataset that is only tested on may hold its images' twins itself."""
+        if spec == self.specs["source"] or frames[0].scene is None:
+            return []
+        try:
+            twins = require(self.library.open(spec, self.role("target")), "test", ["image"])
+        except BenchError:
+            return []
+        return [] if twins[0].fields["image"].files == frames[0].fields["image"].files else twins
 
     def _suits(self, name: str, spec: str) -> bool:
         """Whether the dataset is laid out as the one that this benchmark was made for."""

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bench.engine.cpu import accelerate
 from bench.errors import BenchError
 
 M = TypeVar("M", bound=nn.Module)
@@ -65,6 +66,8 @@ class Device:
         )
 
     def place(self, module: M) -> M:
+        if self.where.type == "cpu":
+            accelerate(module)
         return module.to(self.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def send(self, array: np.ndarray) -> Tensor:
@@ -101,6 +104,6 @@ class Device:
 def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the system, and every step would then page its activations in afresh."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option, size in (trim_threshold, 2**30), (mmap_threshold, 2**25):
+        trim_threshold, most_mappings = -1, -4
+        for option, size in (trim_threshold, 2**31 - 1), (most_mappings, 0):
             ctypes.CDLL(None).mallopt(option, size)
