@@ -7,7 +7,9 @@ import click
 
 from bench.cli.compare import compare
 from bench.cli.data import data
+from bench.cli.import_ import import_
 from bench.cli.list import list_all
+from bench.cli.report import report
 from bench.cli.runs import runs
 from bench.cli.score import score
 from bench.cli.table import table
@@ -40,5 +42,5 @@ def main(ctx: click.Context, results: Path) -> None:
     ctx.obj = results.expanduser()
 
 
-for command in (list_all, data, train, compare, table, score, runs):
+for command in (list_all, data, train, import_, compare, table, report, score, runs):
     main.add_command(command)

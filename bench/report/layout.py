@@ -44,8 +44,6 @@ class Line:
 def lines(block: Block, rows: Iterable[Row], footnotes: Footnotes) -> list[Line]:
     printed = []
     for row in rows:
-        remarks = [row.settings, *(["control"] if row.control else row.flags)]
-        name = f"{row.label} ({'; '.join(filter(None, remarks))})" if any(remarks) else row.label
         mark = footnotes.mark(row.notes)
         figures = dict.fromkeys(block.columns, Figure(""))
         for metric, column in block.columns.items():
@@ -54,8 +52,13 @@ def lines(block: Block, rows: Iterable[Row], footnotes: Footnotes) -> list[Line]
                 figures[metric] = Figure(
                     number(cell.mean, column.digits), deviation, footnotes.mark([cell.note]), cell.best
                 )
-        printed.append(Line(row, name, mark, figures))
+        printed.append(Line(row, name_of(row), mark, figures))
     return printed
+
+
+def name_of(row: Row) -> str:
+    remarks = [row.settings, *(["control"] if row.control else row.flags)]
+    return f"{row.label} ({'; '.join(filter(None, remarks))})" if any(remarks) else row.label
 
 
 def number(value: float | None, digits: int) -> str:

@@ -76,6 +76,7 @@ def row(scope: Scope, setting: Setting, seeds: list[Sample], metrics: list[str])
         control=entry.control,
         flags=flags,
         notes=tuple(FLAGS[flag] for flag in flags if flag in FLAGS and not entry.control),
+        samples=tuple(seeds),
     )
 
 

@@ -1,6 +1,5 @@
 """The best values and the order of merit, within one measured block."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
@@ -33,7 +32,7 @@ def comparable(rows: list[Row], metric: str) -> list[Row]:
 
     def contends(row: Row) -> bool:
         cell = row.cells[metric]
-        return not row.control and not row.flags and cell.complete and cell.mean not in (None, math.inf)
+        return not row.control and not row.flags and cell.complete and cell.finite
 
     return max(grouped(filter(contends, rows), lambda row: row.cells[metric].basis), key=len, default=[])
 
@@ -48,7 +47,7 @@ def explain_bases(block: Block) -> None:
     """State a column's basis once if its cells share it, and otherwise on each cell."""
     shared: dict[str, list[str]] = {}
     for metric, column in block.columns.items():
-        cells = [row.cells[metric] for row in block.rows if row.cells[metric].mean not in (None, math.inf)]
+        cells = [row.cells[metric] for row in block.rows if row.cells[metric].finite]
         if len({cell.basis for cell in cells}) > 1:
             for cell in cells:
                 basis = f"Compares only with values computed in the same way ({cell.basis or 'not recorded'})."

@@ -25,6 +25,7 @@ class Sample:
     metrics: Mapping[str, float | None]
     notes: Mapping[str, str] = field(default_factory=dict)
     details: Mapping[str, JsonValue] = field(default_factory=dict)
+    score: Score | None = None
 
     @property
     def flags(self) -> list[str]:
@@ -58,7 +59,7 @@ def scores(store: Store, benchmark: str, protocol: str, cap: float | None) -> li
             continue
         if (score.version, score.options) != (latest.version, latest.options):
             name += f" (earlier definition {digest([score.version, score.options])[:6]})"
-        samples.append(Sample(entry, name, entry.test, score.metrics, score.notes, score.details))
+        samples.append(Sample(entry, name, entry.test, score.metrics, score.notes, score.details, score))
     return samples
 
 

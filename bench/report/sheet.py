@@ -1,13 +1,18 @@
 """A table's content, before any format is chosen."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import JsonValue
 
+from bench.schema.records import Entry, Score
 from bench.schema.tables import Column
+
+if TYPE_CHECKING:
+    from bench.report.samples import Sample
 
 
 @dataclass
@@ -21,6 +26,10 @@ class Cell:
     basis: str = ""
     """The extractor, estimator and sample counts. Only cells with the same basis compare."""
     best: bool = False
+
+    @property
+    def finite(self) -> bool:
+        return self.mean is not None and math.isfinite(self.mean)
 
 
 @dataclass
@@ -38,6 +47,12 @@ class Row:
     flags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     rank: int | None = None
+    samples: tuple["Sample", ...] = ()
+    """What a measured row's cells come from, by seed."""
+
+    @property
+    def scored(self) -> list[tuple[Entry, Score]]:
+        return [(sample.entry, sample.score) for sample in self.samples if sample.score]
 
 
 @dataclass
