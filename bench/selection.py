@@ -11,6 +11,7 @@ from bench.domains import Domains
 from bench.errors import BenchError
 from bench.plan import Plan, Request, plan, stages_of
 from bench.registry import Registry, lookup
+from bench.schema.methods import Settings
 from bench.session import Session
 
 
@@ -26,6 +27,7 @@ class Selection:
     target: str | None = None
     test: str | None = None
     settings: Mapping[str, JsonValue] = field(default_factory=dict)
+    """Typed, or as the user wrote them. Several values make a sweep."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,19 @@ def task_of(registry: Registry, methods: Sequence[str], task: str | None) -> dic
     return {name: common or tasks[name][0] for name in methods}
 
 
+def split_name(registry: Registry, name: str) -> tuple[str, str]:
+    """The method and the ablation, if there is one, in METHOD[:ABLATION]."""
+    method, _, ablation = name.partition(":")
+    return registry.method_name(method), ablation.lower()
+
+
 def named_rows(registry: Registry, names: Sequence[str], selection: Selection) -> list[Row]:
-    """An ablation applies to those of the methods that have any."""
-    tasks = task_of(registry, [registry.method_name(name) for name in names], selection.task)
+    """Each name is METHOD or METHOD:ABLATION. The selection's ablation goes to the other methods that have any."""
+    named = [split_name(registry, name) for name in names]
+    tasks = task_of(registry, [method for method, _ in named], selection.task)
     ablated = [name for name in tasks if registry.methods[name].ablations] or list(tasks)
     ablation = (selection.ablation or "").lower()
-    return [Row(task, name, ablation if name in ablated else "") for name, task in tasks.items()]
+    return [Row(tasks[name], name, own or (ablation if name in ablated else "")) for name, own in named]
 
 
 def standard_rows(registry: Registry, tasks: Sequence[str], everything: bool) -> list[Row]:
@@ -94,7 +103,9 @@ def with_controls(registry: Registry, rows: Sequence[Row]) -> list[Row]:
 
 
 def plans(session: Session, rows: Sequence[Row], selection: Selection, seeds: int = 1) -> list[Plan]:
-    """A plan for each row and seed. A setting goes to the rows that have it, and must reach at least one."""
+    """A plan for each row, swept value and seed. A setting goes to the rows that have it, and must reach one."""
+    if seeds < 1:
+        raise BenchError(f"{seeds} seeds would train nothing. Ask for 1 or more.")
     prepared: dict[str, tuple[Domains, str]] = {}
     requests = []
     known: set[str] = set()
@@ -105,10 +116,9 @@ def plans(session: Session, rows: Sequence[Row], selection: Selection, seeds: in
             prepared[row.task] = session.domains(row.task, specs, preset), preset
         domains, preset = prepared[row.task]
         request = Request(row.method, preset, row.ablation, test=selection.test, settings=selection.settings)
-        keys = settings.settable(stages_of(domains, request))
-        known |= keys.keys() if row.asked else set()
-        own = {key: value for key, value in selection.settings.items() if key in keys}
-        requests.append((row, domains, replace(request, settings=own | dict(row.settings))))
+        keys, combinations = _swept(domains, request)
+        known |= keys if row.asked else set()
+        requests += [(row, domains, replace(request, settings=own | dict(row.settings))) for own in combinations]
     for key in selection.settings.keys() - known:
         raise settings.unknown_setting(key, known)
     made = (
@@ -117,6 +127,22 @@ def plans(session: Session, rows: Sequence[Row], selection: Selection, seeds: in
         for one in _seeded(session, row, domains, request, selection.seed, seeds)
     )
     return list({one.entry.id: one for one in made}.values())
+
+
+def _swept(domains: Domains, request: Request) -> tuple[set[str], list[Settings]]:
+    """The keys that the request's method has, and each combination of the values given for them."""
+    # The translator decides which other settings there are.
+    translators = settings.sweep({key: value for key, value in request.settings.items() if key == "translator"})
+    graphs = {one.get("translator"): stages_of(domains, replace(request, settings=one)) for one in translators}
+    keys = {translator: settings.settable(stages) for translator, stages in graphs.items()}
+    known = {key for own in keys.values() for key in own}
+    stages = [stage for graph in graphs.values() for stage in graph.values()]
+    lists = {key for stage in stages for key in settings.keys_of(stage) if settings.is_list(stage, key)}
+    combinations = settings.sweep({key: value for key, value in request.settings.items() if key in known}, lists)
+    return known, [
+        {key: value for key, value in one.items() if key in keys.get(one.get("translator"), known)}
+        for one in combinations
+    ]
 
 
 def _seeded(session: Session, row: Row, domains: Domains, request: Request, first: int, seeds: int) -> Iterator[Plan]:

@@ -1,6 +1,9 @@
 """A stage's settings: its paper's recipe, then the preset, the ablation and the user's `--set`."""
 
-from collections.abc import Iterable, Mapping
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import product
 from typing import Any
 
 from pydantic import JsonValue, NonNegativeFloat, NonNegativeInt, TypeAdapter, ValidationError
@@ -10,6 +13,7 @@ from bench.registry import Registry, explain, lookup
 from bench.schema.methods import Preset, Recipe, Settings, Stage
 
 RECIPE = Recipe.model_fields
+MAX_COMBINATIONS = 100
 
 
 def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -22,6 +26,46 @@ def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
         if values.setdefault(key, value) != value:
             raise BenchError(f"--set gives {key} both {values[key]} and {value}. Keep one.")
     return values
+
+
+def alternatives(key: str, given: JsonValue, listed: bool) -> list[JsonValue]:
+    """The values that a setting sweeps over. If it is `listed`, which is to say a list, bare numbers are one value."""
+    if isinstance(given, list | tuple):
+        nested = any(isinstance(value, list | tuple | str) for value in given)
+        if not given and not listed:
+            raise BenchError(f"The setting {key} is given an empty list. Give it at least one value.")
+        return list(given) if nested or not listed else [given]
+    if not isinstance(given, str) or "," not in given or (listed and not re.search(r"[\[(x]", given)):
+        return [given]
+    values, depth = [""], 0
+    for character in given:
+        depth += (character in "[(") - (character in "])")
+        if character == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += character
+    values = [value.strip() for value in values]
+    if depth or not all(values):
+        raise BenchError(f"--set {key}={given} has an open bracket or an empty value. A sweep reads KEY=a,b,c.")
+    if any(re.fullmatch(r"0\d+", value) for value in values):
+        raise BenchError(f"--set {key}={given} reads as a sweep. Write one number without commas, as in 10000 or 0.05.")
+    return list(dict.fromkeys(values))
+
+
+def sweep(given: Mapping[str, JsonValue], lists: Collection[str] = ()) -> list[Settings]:
+    """Every combination of the settings' values, first values first. `lists` names the settings that are lists."""
+    values = {key: alternatives(key, value, key.rpartition(".")[2] in lists) for key, value in given.items()}
+    if (count := math.prod(map(len, values.values()))) > MAX_COMBINATIONS:
+        swept = " and ".join(key for key in values if len(values[key]) > 1)
+        raise BenchError(
+            f"The sweep over {swept} has {count:,} combinations, and the limit is {MAX_COMBINATIONS}. Split it into "
+            "several commands; their results add up in the store."
+        )
+    return [dict(zip(values, combination, strict=True)) for combination in product(*values.values())]
+
+
+def is_list(stage: Stage, key: str) -> bool:
+    return isinstance(stage.settings.get(key), list) or key in ("test_size", "halve_at")
 
 
 def kind_of(default: JsonValue) -> Any:
@@ -39,8 +83,7 @@ def convert(stage: Stage, key: str, given: JsonValue) -> JsonValue:
     """A value, typed or as the user wrote it, in the setting's own type."""
     default = stage.settings.get(key)
     value: Any = given
-    is_list = isinstance(default, list) or key in ("test_size", "halve_at")
-    if isinstance(given, str) and is_list:
+    if isinstance(given, str) and is_list(stage, key):
         value = given.strip("[]()").replace("x", " ").replace(",", " ").split()
     try:
         if key in RECIPE:

@@ -1,3 +1,7 @@
+import json
+import sys
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +15,7 @@ from bench.cli.options import begin, select
 @click.option("--seeds", type=click.IntRange(1, 1000), default=1, metavar="N", help="Train N seeds, from --seed on.")
 @click.option("--all", "everything", is_flag=True, help="Add the methods that are left out by default.")
 @click.option("--table", metavar="NAME", help="Train what fills this table.")
+@click.option("--json", "as_json", is_flag=True, help="Print the differences as JSON, and the tables as notices.")
 @select
 @click.pass_obj
 def compare(
@@ -19,18 +24,19 @@ def compare(
     seeds: int,
     everything: bool,
     table: str | None,
+    as_json: bool,
     dry_run: bool,
     **options: Any,
 ) -> None:
     """Train what is missing, score it, rank it, and write the tables.
 
-    With no METHOD, it compares the standard methods on every task.
+    With no METHOD, it compares the standard methods on every task. With several, it also gives each one's difference
+    from the first, and says whether that is within noise. METHOD may be an ablation, as in dabgan:no-depth, or the
+    path of saved predictions. --set KEY=a,b,c sweeps over the values.
     """
-    from bench import comparison, pipeline
-    from bench.selection import plans
+    from bench import commands
 
-    session, selection = begin(results, **options)
-    chosen = plans(session, comparison.rows(session, methods, table, everything, selection), selection, seeds)
-    pipeline.announce(session, chosen)
-    if not dry_run:
-        comparison.run(session, chosen, table)
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        found = commands.compare(*begin(results, **options), methods, seeds, table, everything, dry_run)
+    if as_json:
+        click.echo(json.dumps([asdict(one) for one in found], indent=2))

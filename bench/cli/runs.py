@@ -1,18 +1,26 @@
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+if TYPE_CHECKING:
+    from bench.store import Store
+
 
 @click.command()
+@click.option("--table", metavar="NAME", help="Show the stages and the score behind each of this table's rows.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.pass_obj
-def runs(results: Path, as_json: bool) -> None:
+def runs(results: Path, table: str | None, as_json: bool) -> None:
     """Show the stages in the store: done, running, stopped or failed."""
     from bench.console import notice
     from bench.store import Store
 
     store = Store(results.absolute())
+    if table is not None:
+        _trace(store, table, as_json)
+        return
     users: dict[str, set[str]] = {}
     for entry in store.entries():
         for stage in entry.stages:
@@ -42,3 +50,25 @@ def runs(results: Path, as_json: bool) -> None:
         progress = f"{run['step']}/{run['steps']}"
         remark = run["error"] or ", ".join(sorted(users.get(str(run["id"]), ())))
         click.echo(f"{run['id']}  {run['stage']:<16} {run['status']:<8} {progress:>13}  seed {run['seed']}  {remark}")
+
+
+def _trace(store: "Store", table: str, as_json: bool) -> None:
+    from bench.console import notice
+    from bench.registry import load
+    from bench.report import tables
+
+    found, lines = [], []
+    for block in (block for block in tables.build(load(), store, table).blocks if block.origin == "measured"):
+        lines.append(block.heading)
+        for row in block.rows:
+            lines.append(f"  {', '.join(filter(None, [row.label, row.settings]))}")
+            about = {"block": block.heading, "method": row.method, "ablation": row.ablation, "settings": row.settings}
+            for entry, score in ((sample.entry, sample.score) for sample in row.samples):
+                folder = str(store.score_folder(score.stage, score.id)) if score else None
+                found.append({**about, "seed": entry.seed, "stages": entry.stages, "score": folder})
+                lines.append(
+                    f"    seed {entry.seed}  stages {' '.join(entry.stages)}" + (f"  score {score.id}" if score else "")
+                )
+    if not found:
+        notice(f"Nothing is measured for '{table}' in {store.root} yet. `bench compare --table {table}` fills it.")
+    click.echo(json.dumps(found, indent=2) if as_json else "\n".join(lines))

@@ -1,10 +1,11 @@
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from bench.errors import BenchError
+if TYPE_CHECKING:
+    from bench.commands import Scores
 
 FLAGS = {
     "copies": "The outputs are copies of their inputs, or nearly.",
@@ -43,28 +44,20 @@ def score(
     TABLE is kitti-depth, kitti-stereo, kitti-seg or translation. PREDICTIONS is one .npy stack in the test list's
     order, or a folder that mirrors the images' paths. Depth is in metres, and classes are 0 to 11.
     """
-    from bench import registry, scoring
-    from bench.metrics.outside import score_saved
-    from bench.testsets import for_predictions
+    from bench import commands
 
-    if protocol and all_protocols:
-        raise BenchError(f"--protocol {protocol} and --all-protocols contradict each other. Give one.")
-    benchmark = registry.lookup("table", table.lower(), registry.load().benchmarks)
-    names = list(benchmark.protocols) if all_protocols else [protocol and protocol.lower()]
-    chosen = dict(scoring.protocols(benchmark, name, cap)[0] for name in names)
-    truth = for_predictions(results, table.lower(), test, target, estimator, preset)
-    scores = [
-        {
-            "metrics": result.metrics,
-            "frames": len(result.per_image),
-            "protocol": name,
-            "options": rules.options,
-            "diagnostic": rules.diagnostic,
-            "notes": result.notes,
-            "details": result.details,
-        }
-        for name, rules, result in score_saved(predictions.expanduser(), benchmark.task, chosen, truth)
-    ]
+    scores = commands.score(
+        results,
+        table,
+        predictions,
+        cap,
+        protocol,
+        all_protocols,
+        test=test,
+        target=target,
+        estimator=estimator,
+        preset=preset,
+    )
     if as_json:
         click.echo(json.dumps(scores if all_protocols else scores[0], indent=2))
     else:
@@ -73,7 +66,7 @@ def score(
         click.echo(line, err=True)
 
 
-def _grid(scores: list[dict[str, Any]]) -> str:
+def _grid(scores: "list[Scores]") -> str:
     metrics = list(dict.fromkeys(metric for one in scores for metric in one["metrics"]))
     capped = "cap" in scores[0]["options"]
     rows = [["protocol", *["cap"] * capped, "frames", *metrics]]
@@ -87,7 +80,7 @@ def _grid(scores: list[dict[str, Any]]) -> str:
     return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
 
 
-def _remarks(one: dict[str, Any]) -> list[str]:
+def _remarks(one: "Scores") -> list[str]:
     metrics_by_note: dict[str, list[str]] = {}
     for metric, note in one["notes"].items():
         metrics_by_note.setdefault(note, []).append(metric)

@@ -112,10 +112,8 @@ def measurements(store: Store, seeds: Sequence[Sample]) -> list[Measurement]:
     """The samples with their per-image values, where the store has those."""
     found = []
     for sample in seeds:
-        scores = (score for score in reversed(store.scores(sample.entry)) if score.metrics == sample.metrics)
-        paths = (store.score_folder(score.stage, score.id) / "per_image.csv" for score in scores)
-        rows = []
-        if path := next(filter(lambda path: path.exists(), paths), None):
+        rows, score = [], sample.score
+        if score and (path := store.score_folder(score.stage, score.id) / "per_image.csv").exists():
             with path.open(encoding="utf-8-sig", newline="") as file:
                 rows = list(csv.DictReader(file))
         found.append(Measurement(sample.metrics, rows))
@@ -126,7 +124,7 @@ def interval(seeds: Sequence[Measurement], metric: str, baseline: Sequence[Measu
     """The 95% interval of the mean over these seeds, less the baseline's, from resampling the same drives for all.
 
     It is None for a metric without per-image values, if a seed has no value, and if one drive holds all the frames.
-    Percentiles of the resamples cover 85 to 89% with 8 drives, so the interval is Student's, around the value, with
+    Percentiles of the resamples cover under 90% with 8 drives, so the interval is Student's, around the value, with
     the resamples' deviation and with fewer degrees of freedom where a few drives hold most of the weight.
     """
     everything = [*seeds, *baseline]
@@ -134,7 +132,7 @@ def interval(seeds: Sequence[Measurement], metric: str, baseline: Sequence[Measu
     if not seeds or len(ratios) < len(everything):
         return None
     shares = np.mean([one.shares for one in ratios], 0)
-    if (count := np.count_nonzero(shares)) < 2:
+    if (count := int(np.count_nonzero(shares))) < 2:
         return None
     signs = np.array([1 / len(seeds) for _ in seeds] + [-1 / len(baseline) for _ in baseline])
     resampled = signs @ np.array([one.at(_draws(len(shares))) for one in ratios])

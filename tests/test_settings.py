@@ -1,0 +1,105 @@
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench import settings
+from bench.errors import BenchError
+from bench.schema.methods import Stage
+from bench.selection import Selection, named_rows, plans
+from bench.session import Session
+
+STAGE = Stage(objective="a:B", settings={"size": [64, 64], "betas": [0.5, 0.999], "lr": 0.1, "width": 8, "look": "a"})
+LISTS = {"size", "betas", "halve_at"}
+
+numbers = st.floats(0, 1e6)
+sides = st.integers(2, 64).map(lambda side: 16 * side)
+commas = st.sampled_from([",", ", ", " , "])
+
+
+def parsed(*assignments):
+    combinations = settings.sweep(settings.split_assignments(assignments), LISTS)
+    return [{key: settings.convert(STAGE, key, value) for key, value in one.items()} for one in combinations]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("size=96x320", [[96, 320]]),
+        ("size=96,320", [[96, 320]]),
+        ("size=64x64,96x96", [[64, 64], [96, 96]]),
+        ("size=[64,64],(96, 96)", [[64, 64], [96, 96]]),
+        ("betas=[0.5,0.999]", [[0.5, 0.999]]),
+        ("betas=0.5,0.999", [[0.5, 0.999]]),
+        ("halve_at=[],[0.5],[0.5,0.75]", [[], [0.5], [0.5, 0.75]]),
+        ("lr=1e-4, 2e-4,1e-4", [1e-4, 2e-4]),
+        ("flip=true,false", [True, False]),
+        ("look=photos (old, 2),b", ["photos (old, 2)", "b"]),
+    ],
+)
+def test_lists_and_sweeps(text, values):
+    assert parsed(text) == [{text.partition("=")[0]: value} for value in values]
+
+
+@pytest.mark.parametrize(
+    "text", ["lr=1,", "lr=,1", "lr=1,,2", "width=10,000", "lr=0,001", "size=[64,64", "size=64x64,96", "lr=1,nan", "lr"]
+)
+def test_mistakes_are_refused(text):
+    with pytest.raises(BenchError, match=text.partition("=")[0]):
+        parsed(text)
+
+
+@given(st.lists(numbers, min_size=1, max_size=6, unique=True), commas)
+def test_numbers_come_back_in_order(values, comma):
+    assert parsed(f"lr={comma.join(map(repr, values))}") == [{"lr": value} for value in values]
+    assert settings.sweep({"lr": values}) == [{"lr": value} for value in values]
+
+
+@given(st.lists(st.tuples(sides, sides), min_size=1, max_size=4, unique=True), commas, st.data())
+def test_lists_come_back_however_they_are_written(sizes, comma, data):
+    forms = st.sampled_from(["{}x{}", "[{},{}]", "({}, {})"])
+    text = comma.join(data.draw(forms).format(*size) for size in sizes)
+    assert parsed(f"size={text}") == [{"size": list(size)} for size in sizes]
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=4))
+def test_several_keys_give_their_product_up_to_the_limit(counts):
+    texts = {f"key{i}": ",".join(map(str, range(count))) for i, count in enumerate(counts)}
+    if math.prod(counts) > settings.MAX_COMBINATIONS:
+        with pytest.raises(BenchError, match="the limit is 100"):
+            settings.sweep(texts)
+    else:
+        assert len(set(map(json.dumps, settings.sweep(texts)))) == math.prod(counts)
+
+
+@given(st.sampled_from([*STAGE.settings, "halve_at", "steps"]), st.text("0169.,-ex[]() =", max_size=12))
+def test_any_text_gives_values_of_the_right_type_or_a_message(key, text):
+    try:
+        found = parsed(f"{key}={text}")
+    except BenchError as error:
+        assert key in str(error)
+    else:
+        assert found
+        assert all(isinstance(one[key], list) == (key in LISTS) for one in found)
+
+
+def planned(results, methods, **given):
+    session, selection = Session(results), Selection(settings=given)
+    made = plans(session, named_rows(session.registry, methods, selection), selection)
+    return [(plan.entry.method, plan.entry.settings) for plan in made]
+
+
+def test_a_sweep_reaches_only_the_methods_that_have_the_setting(results):
+    assert planned(results, ["cyclegan", "pix2pix"], cycle="10,20", betas="0.5,0.999") == [
+        ("cyclegan", {}),
+        ("cyclegan", {"cycle": 20.0}),
+        ("pix2pix", {}),
+    ]
+
+
+def test_a_swept_translator_brings_its_own_settings(results):
+    found = planned(results, ["gasda"], translator="cyclegan,dabgan", depth="none", attention="false")
+    assert [own.get("translator") for _, own in found] == [None, "dabgan"]
+    assert ["attention" in own for _, own in found] == [False, True]
