@@ -7,13 +7,17 @@ import click
 
 from bench.cli.compare import compare
 from bench.cli.data import data
+from bench.cli.export import export
 from bench.cli.import_ import import_
 from bench.cli.list import list_all
+from bench.cli.predict import predict
 from bench.cli.report import report
 from bench.cli.runs import runs
 from bench.cli.score import score
+from bench.cli.stress import stress
 from bench.cli.table import table
 from bench.cli.train import train
+from bench.cli.translate import translate
 from bench.errors import BenchError
 
 
@@ -43,4 +47,6 @@ def main(ctx: click.Context, results: Path) -> None:
 
 
 for command in (list_all, data, train, import_, compare, table, report, score, runs):
+    main.add_command(command)
+for command in (translate, predict, stress, export):
     main.add_command(command)

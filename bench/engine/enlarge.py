@@ -4,6 +4,7 @@ A translation is carried up as a smooth map of gains and offsets for the photo's
 (He et al., 2010; He and Sun, 2015). Fog has that very form: transmittance times the scene, plus airlight.
 """
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -37,13 +38,24 @@ def fit(image: Tensor, output: Tensor) -> Tensor:
     return blurred(torch.cat([gain, after - gain * before], 1), 1)
 
 
-def change(image: Tensor, output: Tensor, share: Tensor | float) -> Tensor:
-    """The fit, with a share of what it misses. That is the network's texture at its own size, and blotches beyond."""
+def change(image: Tensor, output: Tensor, pixels: Tensor) -> Tensor:
+    """The fit for a photo of so many pixels.
+
+    What the fit misses is the network's texture at its own size and blotches far above it, so it fades with the scale.
+    """
     fitted = fit(image, output)
-    missed = output - carried(fitted, image)
-    return torch.cat([fitted[:, :1], fitted[:, 1:] + share * missed], 1)
+    share = (image.shape[-2] * image.shape[-1] / pixels).sqrt().clamp(max=1)
+    return torch.cat([fitted[:, :1], fitted[:, 1:] + share * (output - carried(fitted, image))], 1)
 
 
 def carried(fitted: Tensor, image: Tensor) -> Tensor:
     fitted = resized(fitted, image)
     return torch.addcmul(fitted[:, 1:], fitted[:, :1], image)
+
+
+def carried_to_photo(fitted: Tensor, photo: np.ndarray) -> np.ndarray:
+    """The same on uint8 H x W x 3. The map is brought to that range first, which spares passes over the photo."""
+    gain, offset = fitted[:, :1], fitted[:, 1:]
+    levels = torch.cat([gain, 127.5 * (offset + 1 - gain) + 0.5], 1).contiguous()
+    image = torch.tensor(photo, device=fitted.device).permute(2, 0, 1).contiguous()[None]
+    return torch.stack(carried(levels, image.float())[0].clamp_(0, 255).byte().unbind(), -1).cpu().numpy()

@@ -1,18 +1,18 @@
 """A stage's network as a function of photos of any size."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from bench import guides
-from bench.api import Objective, View
+from bench.api import Objective, View, frozen
 from bench.data.resize import resize_map, resize_photo
 from bench.engine import enlarge
 from bench.engine.build import build, load
@@ -28,6 +28,13 @@ Arrays = Mapping[str, np.ndarray]
 SMALLEST = 32  # a network's input is padded to at least this
 
 
+class Prediction(NamedTuple):
+    values: Tensor
+    """1 x C x h x w."""
+    fitted: bool
+    """Whether they are gains and offsets for the photo, in place of what the network gave."""
+
+
 class Model:
     """The network sees each photo at the size that it was scored at, and its prediction is brought to the photo's.
 
@@ -39,13 +46,12 @@ class Model:
     ) -> None:
         self.config, self.device = config, device or Device(torch.device("cpu"))
         self.objective = self.device.place(objective)
-        self.full_resolution = full_resolution or not (config.reads or config.inputs)
+        self.full_resolution = full_resolution or not learns(config)
         self.store: Store | None = None
 
     @classmethod
     def load(cls, config: StageConfig, store: Store, device: Device, full_resolution: bool = False) -> Self:
-        objective = load(config, store) if config.reads or config.inputs else build(config)
-        model = cls(config, objective.requires_grad_(False).eval(), device, full_resolution)
+        model = cls(config, finished(config, store), device, full_resolution)
         model.store = store
         return model
 
@@ -60,55 +66,38 @@ class Model:
     def prepare(self, photo: np.ndarray, maps: Arrays) -> Arrays:
         """The network's input, from the photo and its `guide` and `distance` of any size."""
         size = (photo.shape[0], photo.shape[1]) if self.full_resolution else test_size(self.config)
-        fields = {name: resize_map(values.astype(np.float32), size)[..., None] for name, values in maps.items()}
-        return {"image": resize_photo(photo, size), **fields}
+        fields = {name: _resized_map(values, size)[..., None] for name, values in maps.items()}
+        return {"image": photo if self.full_resolution else resize_photo(photo, size), **fields}
 
-    def predict(self, batch: Sequence[Arrays], photos: Sequence[np.ndarray]) -> list[Tensor]:
-        """For each photo, 1 x C x h x w for `finish`. At full resolution a batch's photos must be of one size."""
+    def predict(self, batch: Sequence[Arrays], photos: Sequence[np.ndarray]) -> list[Prediction]:
+        """At full resolution, a batch's photos must be of one size."""
         view = to_view({name: np.stack([arrays[name] for arrays in batch]) for name in batch[0]}, self.device)
         with evaluating(self.objective):
-            predicted = self.padded(view) if self.full_resolution else self.objective.predict(view)
-        predicted = predicted.detach().float()
-        if not predicted.isfinite().all():
+            values = (
+                padded(self.objective, view, self._multiple) if self.full_resolution else self.objective.predict(view)
+            )
+        values = values.detach().float()
+        if not values.sum().isfinite():
             raise BenchError("The trained model predicts NaN or infinity, so it cannot be used.")
-        if predicted.shape[1] == 3 and not self.full_resolution:
-            shares = [min(math.sqrt(batch[0]["image"].size / photo.size), 1) for photo in photos]
-            predicted = enlarge.change(view["image"], predicted, predicted.new_tensor(shares).view(-1, 1, 1, 1))
-            self.carries = True
-        return list(predicted.split(1))
+        fitted = values.shape[1] == 3 and not self.full_resolution
+        if fitted:
+            pixels = values.new_tensor([photo.size // 3 for photo in photos])
+            values = enlarge.change(view["image"], values, pixels.view(-1, 1, 1, 1))
+        return [Prediction(one, fitted) for one in values.split(1)]
 
-    carries = False
-    """Whether `predict` gives gains and offsets for the photo."""
-
-    def finish(self, photo: np.ndarray, predicted: Tensor) -> np.ndarray:
-        if self.carries:
-            image = to_view({"image": np.array(photo[None])}, self.device)["image"]
-            return to_photos(enlarge.carried(predicted.contiguous(memory_format=torch.channels_last), image))[0]
-        if predicted.shape[1] == 3:
-            return to_photos(predicted)[0]
-        values = F.interpolate(
-            predicted.contiguous(memory_format=torch.channels_last), photo.shape[:2], mode="bilinear"
-        )
+    def finish(self, photo: np.ndarray, prediction: Prediction) -> np.ndarray:
+        """The prediction at the photo's size. Like `prepare`, it may run in any thread."""
+        values = prediction.values.contiguous(memory_format=torch.channels_last)
+        if prediction.fitted:
+            return enlarge.carried_to_photo(values, photo)
+        if values.shape[1] == 3:
+            return to_photos(values)[0]
+        values = F.interpolate(values, photo.shape[:2], mode="bilinear")
         return (values[0, 0] if values.shape[1] == 1 else values[0].argmax(0).byte()).cpu().numpy()
 
-    def padded(self, view: View) -> Tensor:
-        """The prediction for a view of any size."""
-        height, width = view["image"].shape[-2:]
-        below, right = (max(-side % self.multiple, SMALLEST - side) for side in (height, width))
-        view = {name: F.pad(value, [0, right, 0, below], mode="replicate") for name, value in view.items()}
-        return self.objective.predict(view)[..., :height, :width]
-
     @cached_property
-    def multiple(self) -> int:
-        """What the network's sides must be multiples of. It is found by trial, so that no method has to declare it."""
-        fields = {"image": 3, "guide": 1, "distance": 1} if self.config.depth else {"image": 3}
-        for multiple in (2**power for power in range(9)):
-            size = tuple(side + multiple for side in test_size(self.config))
-            view = {name: torch.ones(1, count, *size, device=self.device.where) for name, count in fields.items()}
-            with suppress(RuntimeError, AssertionError, ValueError), evaluating(self.objective):
-                if self.objective.predict(view).shape[-2:] == size:
-                    return multiple
-        raise BenchError(f"The network of '{self.config.name}' takes one size only. Leave out --full-resolution.")
+    def _multiple(self) -> int:
+        return side_multiple(self.config, self.objective, self.device.where)
 
     def _guides(self, photo: np.ndarray, depth_m: np.ndarray | None) -> Arrays:
         if (source := self.config.depth) is None:
@@ -127,3 +116,44 @@ class Model:
 
 def depth_fields(inverse: np.ndarray, metric: bool) -> Arrays:
     return {"guide": guides.as_guide(inverse), "distance": guides.as_distance(inverse, metric)}
+
+
+def learns(config: StageConfig) -> bool:
+    return bool(config.reads or config.inputs)
+
+
+def finished(config: StageConfig, store: Store) -> Objective:
+    return frozen(load(config, store) if learns(config) else build(config))
+
+
+def padded(objective: Objective, view: View, multiple: int) -> Tensor:
+    """The prediction for a view of any size."""
+    if multiple == 1:
+        return objective.predict(view)
+    height, width = view["image"].shape[-2:]
+    below, right = (
+        torch.sym_max((side - 1) // multiple + 1, -(-SMALLEST // multiple)) * multiple - side
+        for side in (height, width)
+    )
+    view = {name: F.pad(value, [0, right, 0, below], mode="replicate") for name, value in view.items()}
+    return objective.predict(view)[..., :height, :width]
+
+
+def side_multiple(config: StageConfig, objective: Objective, device: torch.device) -> int:
+    """What the network's sides must be multiples of. It is found by trial, so that no method has to declare it."""
+    fields = {"image": 3, "guide": 1, "distance": 1} if config.depth else {"image": 3}
+    for multiple in (2**power for power in range(9)):
+        size = tuple(side + multiple for side in test_size(config))
+        view = {name: torch.ones(1, channels, *size, device=device) for name, channels in fields.items()}
+        with suppress(RuntimeError, AssertionError, ValueError), evaluating(objective):
+            if objective.predict(view).shape[-2:] == size:
+                return multiple
+    raise BenchError(f"The network of '{config.name}' takes one size only. Leave out --full-resolution.")
+
+
+def _resized_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Shrunk as in training, but enlarged smoothly, since steps in the depth would show as blocks in the fog."""
+    values = values.astype(np.float32, copy=False)
+    if values.size >= size[0] * size[1]:
+        return resize_map(values, size)
+    return np.asarray(Image.fromarray(values).resize(size[::-1], Image.Resampling.BILINEAR))

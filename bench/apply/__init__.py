@@ -1,0 +1,1 @@
+"""Putting finished runs to work on pictures and videos."""

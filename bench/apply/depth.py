@@ -1,0 +1,64 @@
+"""The fields `guide` and `distance` for new pictures and videos."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from bench import guides
+from bench.apply.footage import Shot, Stills
+from bench.apply.steady import Steady
+from bench.data import video
+from bench.data.resize import resize_photo
+from bench.engine import estimators
+from bench.engine.device import Device
+from bench.engine.model import Arrays
+from bench.schema.records import DepthSource
+from bench.store import Store
+
+SAMPLES = 24  # frames from all along a clip, which set its range of depth
+SIDE = 270  # a clip's depth is kept with its shorter side at most this long
+FARTHEST = 2  # the percentile of a relative estimate that is taken as infinitely far
+
+
+def of_stills(stills: Stills, source: DepthSource, store: Store, device: Device) -> Callable[[Shot], Arrays]:
+    """By the route of training and scoring, with its cache."""
+    left = [
+        replace(frame, fields={name: one for name, one in frame.fields.items() if name != "right"})
+        for frame in stills.frames
+    ]
+    frames = {frame.name: frame for frame in guides.attach(left, source)}
+    estimators.fill(source, list(frames.values()), store, device)
+    return lambda shot: {name: frames[shot.frame.name].fields[name].read() for name in ("guide", "distance")}
+
+
+class ClipDepth:
+    """One range for a whole clip: stretched frame by frame, all depth would jump whenever something came near.
+
+    It is called with the clip's frames in order.
+    """
+
+    def __init__(self, clip: video.Clip, estimate: estimators.Estimate, metric: bool) -> None:
+        self.estimate, self.metric, self.steady = estimate, metric, Steady()
+        sampled = islice(video.decoded(clip.path), 0, None, -(-clip.frames // SAMPLES))
+        maps = (self._inverse(video.upright(frame)) for frame in sampled)
+        self.far, self.near = np.median([(inverse.min().item(), inverse.max().item()) for inverse in maps], 0).tolist()
+
+    def __call__(self, shot: Shot) -> Arrays:
+        fresh = self._inverse(shot.photo)
+        inverse = self.steady(resize_photo(shot.photo, (fresh.shape[2], fresh.shape[3])), fresh)[0, 0].numpy()
+        nearness = ((inverse - self.far) / max(self.near - self.far, 1e-12)).clip(0, 1)
+        distance = guides.as_distance(inverse if self.metric else nearness / guides.NEAR_M, metric=True)
+        return {"guide": 2 * nearness - 1, "distance": distance}
+
+    def _inverse(self, photo: np.ndarray) -> torch.Tensor:
+        inverse = torch.from_numpy(self.estimate(photo))[None, None]
+        inverse = F.avg_pool2d(inverse, -(-min(photo.shape[:2]) // SIDE), ceil_mode=True)
+        if self.metric:
+            return inverse
+        # Each relative estimate has a scale and a shift of its own. These two statistics move far less than the extremes.
+        inverse = (inverse - float(np.percentile(inverse.numpy(), FARTHEST))).clamp(min=0)
+        return inverse / inverse.mean().clamp(min=1e-12)

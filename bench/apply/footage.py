@@ -1,0 +1,144 @@
+"""What INPUT stands for: a picture, a video, a folder tree of both, or a dataset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bench.apply.overlap import ahead, overlapped
+from bench.console import notice
+from bench.data import images, video
+from bench.data.checks import require
+from bench.data.dataset import Dataset, Field, Frame, Split
+from bench.data.layouts import PUBLISHED, gasda, own
+from bench.data.splits import SPLITS
+from bench.domains import Library, is_demo
+from bench.errors import BenchError
+from bench.session import Session
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+MIN_SIDE = 16
+TYPES = ", ".join([*images.SUFFIXES, *video.SUFFIXES])
+
+
+class Shot(NamedTuple):
+    """One picture, or one frame of a video."""
+
+    frame: Frame
+    photo: np.ndarray
+    stored: "VideoFrame | None" = None
+
+
+@dataclass
+class Stills:
+    frames: list[Frame]
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def shots(self) -> Iterator[Shot]:
+        return overlapped(lambda frame: Shot(frame, frame.fields["image"].read()), self.frames)
+
+
+@dataclass
+class Movie:
+    name: str
+    clip: video.Clip
+
+    def __len__(self) -> int:
+        return self.clip.frames
+
+    def shots(self) -> Iterator[Shot]:
+        return ahead(
+            Shot(Frame(video.frame_name(self.name, index), {}, self.name), video.upright(stored), stored)
+            for index, stored in enumerate(video.decoded(self.clip.path))
+        )
+
+
+Reel = Stills | Movie
+
+
+@dataclass
+class Footage:
+    path: Path
+    stills: Stills
+    movies: list[Movie] = field(default_factory=list)
+    dataset: Dataset | None = None
+    split: str | None = None
+
+    @property
+    def reels(self) -> list[Reel]:
+        return [reel for reel in [self.stills, *self.movies] if len(reel)]
+
+    @property
+    def files(self) -> list[Path]:
+        pictures = [file for frame in self.stills.frames for one in frame.fields.values() for file in one.files]
+        return pictures + [movie.clip.path for movie in self.movies]
+
+
+def open_footage(session: Session, spec: str, task: str, preset: str | None, split: str | None) -> Footage:
+    """Every file's header is read, so that one that cannot be used is refused before any work.
+
+    The task picks the part of a dataset that has several, and the preset sets the size of demo scenes.
+    """
+    role = next(benchmark.data for benchmark in session.registry.benchmarks.values() if benchmark.task == task)
+    path = Path(spec).expanduser()
+    if path.exists():
+        spec = str(path.resolve())
+    elif not is_demo(spec) and spec not in session.catalog.paths():
+        raise BenchError(f"{spec} does not exist. Give a picture, a video, a folder, a registered dataset or `demo`.")
+
+    if path.is_file():
+        if not path.name.lower().endswith((*images.SUFFIXES, *video.SUFFIXES)):
+            raise BenchError(f"{path} is of no known type. These are: {TYPES}.")
+        footage = _files(path, path.parent, [path.name])
+    elif path.is_dir() and not (split or _is_published(path, role) or _has_truth(path)):
+        footage = _tree(path)
+    else:
+        demo = session.registry.presets.get(preset or "", session.registry.presets["tiny"]).demo
+        footage = _dataset(Library(session.catalog, demo).open(spec, role), role, split)
+    for frame in footage.stills.frames:
+        if not video.is_video(file := frame.fields["image"].files[0]):
+            _check_size(file)
+    return footage
+
+
+def _is_published(root: Path, role: str) -> bool:
+    return any(layout.recognise(gasda.part(root, role) or root) for layout in PUBLISHED)
+
+
+def _has_truth(root: Path) -> bool:
+    return own.recognise(root) and any((root / folder).is_dir() for folder in ("depth", "labels"))
+
+
+def _tree(root: Path) -> Footage:
+    if not (names := images.find_names(root, (*images.SUFFIXES, *video.SUFFIXES))):
+        raise BenchError(f"{root} holds no pictures or videos ({TYPES}).")
+    return _files(root, root, names)
+
+
+def _files(path: Path, root: Path, names: list[str]) -> Footage:
+    frames = [
+        Frame(name, {"image": Field(images.read_photo, (root / name,))}) for name in names if not video.is_video(name)
+    ]
+    movies = [Movie(name, video.probe(root / name)) for name in names if video.is_video(name)]
+    return Footage(path, Stills(frames), movies)
+
+
+def _dataset(dataset: Dataset, role: str, split: str | None) -> Footage:
+    """A publisher's dataset is large and has a test split that means something; a user's own is wanted whole."""
+    split = split or ("test" if _is_published(dataset.root, role) else "all")
+    chosen: list[Split] = [one for one in SPLITS if split == one or (split == "all" and dataset.frames(one))]
+    frames = [frame for one in chosen or SPLITS for frame in require(dataset, one, ["image"])]
+    notice(f"'{dataset.name}' ({dataset.layout}): {len(frames):,} pictures, --split {split}.")
+    return Footage(dataset.root, Stills(frames), dataset=dataset, split=split)
+
+
+def _check_size(path: Path) -> None:
+    with images._opened(path, images.PHOTO_FORMATS) as image:
+        if min(image.size) < MIN_SIDE:
+            raise BenchError(f"{path} is {image.width} x {image.height} pixels. Each side needs {MIN_SIDE} or more.")

@@ -1,0 +1,72 @@
+"""A chosen run on a stream of shots."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from bench.apply import depth
+from bench.apply.choice import Choice
+from bench.apply.footage import Movie, Reel, Shot
+from bench.apply.overlap import WORKERS, batches, overlapped
+from bench.apply.steady import Steady
+from bench.engine.estimators import Estimate, estimator
+from bench.engine.inference import BATCH
+from bench.engine.model import Arrays, Model, Prediction
+from bench.session import Session
+
+
+class Outcome(NamedTuple):
+    shot: Shot
+    finish: Callable[..., np.ndarray]
+    """From a translation's strength to the result at the photo's size. It may be called in any thread."""
+
+
+class Runner:
+    def __init__(self, session: Session, choice: Choice, full_resolution: bool = False) -> None:
+        self.session, self.choice = session, choice
+        self.model = Model.load(choice.config, session.store, session.device, full_resolution)
+
+    def run(self, reel: Reel) -> Iterator[Outcome]:
+        maps, moving = self._maps(reel), isinstance(reel, Movie)
+        steady = Steady()
+
+        def prepare(shot: Shot) -> tuple[Shot, Arrays]:
+            return shot, self.model.prepare(shot.photo, maps(shot))
+
+        # A clip's depth remembers the frame before, so it is made in one thread.
+        prepared = overlapped(prepare, reel.shots(), 1 if moving and self.choice.depth else WORKERS)
+        for batch in batches(prepared, 1 if self.model.full_resolution else BATCH):
+            if self.choice.visibility_m is not None:
+                yield from (Outcome(shot, partial(self._fogged, shot, arrays)) for shot, arrays in batch)
+                continue
+            predictions = self.model.predict([arrays for _, arrays in batch], [shot.photo for shot, _ in batch])
+            for (shot, arrays), prediction in zip(batch, predictions, strict=True):
+                if moving and prediction.fitted:
+                    prediction = prediction._replace(values=steady(arrays["image"], prediction.values))
+                yield Outcome(shot, partial(self._blended, shot, prediction))
+
+    def _blended(self, shot: Shot, prediction: Prediction, strength: float = 1) -> np.ndarray:
+        result = self.model.finish(shot.photo, prediction)
+        if strength == 1:
+            return result
+        return np.asarray(Image.blend(Image.fromarray(shot.photo), Image.fromarray(result), strength))
+
+    def _fogged(self, shot: Shot, arrays: Arrays, strength: float = 1) -> np.ndarray:
+        """Fog of twice the density is the same fog over twice the distance."""
+        denser = {**arrays, "distance": arrays["distance"] * strength}
+        return self.model.finish(shot.photo, self.model.predict([denser], [shot.photo])[0])
+
+    def _maps(self, reel: Reel) -> Callable[[Shot], Arrays]:
+        if (source := self.choice.depth) is None:
+            return lambda shot: {}
+        if isinstance(reel, Movie):
+            return depth.ClipDepth(reel.clip, self._estimate, source.metric)
+        return depth.of_stills(reel, source, self.session.store, self.session.device)
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        assert self.choice.depth
+        return estimator(self.choice.depth, self.session.store, self.session.device)

@@ -1,0 +1,94 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bench.cli import choosing
+from bench.errors import BenchError
+
+BELOW = 3  # the exit status of a failed --fail-under; errors have 1 and 2
+
+
+@click.command()
+@click.argument("footage", metavar="INPUT")
+@click.argument("further", nargs=-1, metavar="")
+@click.option("--translator", multiple=True, metavar="METHOD...", help="One or more.  [default: physical-fog]")
+@click.option(
+    "--model",
+    metavar="MODEL",
+    help="A depth or segmentation method trained here, a detector's hub id or folder, or FILE.py:FUNCTION.  "
+    "[default: facebook/detr-resnet-50]",
+)
+@click.option("--strength", "--strengths", multiple=True, metavar="S,S", help="[default: 0.25,0.5,0.75,1]")
+@choosing.visibility
+@click.option(
+    "--labels",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A COCO annotation file, for a detector's mAP.",
+)
+@click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Test every Nth frame only.")
+@click.option(
+    "--fail-under", type=float, metavar="SHARE", help="Exit with 3 if any condition retains less, from 0 to 1."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@choosing.on_footage
+@click.option("--run", "run_ids", multiple=True, metavar="ID", help="The run of a method that has several. Repeatable.")
+@choosing.narrow
+@click.pass_obj
+def stress(
+    results: Path,
+    footage: str,
+    further: tuple[str, ...],
+    translator: tuple[str, ...],
+    model: str | None,
+    strength: tuple[str, ...],
+    labels: Path | None,
+    every: int,
+    fail_under: float | None,
+    as_json: bool,
+    split: str | None,
+    full_resolution: bool,
+    run_ids: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Measure what translated weather does to a perception model.
+
+    MODEL runs on the clear frames of INPUT, and on each translator's version at each strength. With labels this gives
+    accuracy; without, agreement with the clear frames. `identity` is always run too, as the control.
+    """
+    from bench.console import notice
+    from bench.stress.setup import DETECTOR, set_up
+
+    if further and not translator:
+        raise BenchError(f"'{further[0]}' follows INPUT, which is one path. Name translators after --translator.")
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise BenchError(f"--fail-under {fail_under:g} is not a share of the clear frames' result. Give 0 to 1.")
+    try:
+        strengths = [float(value) for value in _items(strength)] or [0.25, 0.5, 0.75, 1.0]
+    except ValueError as error:
+        raise BenchError(f"--strength takes numbers with commas between them, such as 0.5,1: {error}.") from error
+    session, selection = choosing.start(results, **options)
+    names = _items(translator + further) or ["physical-fog"]
+    setup = set_up(session, footage, names, model or DETECTOR, strengths, selection, run_ids, split, every)
+
+    from bench.stress.run import run
+
+    record, folder = run(session, setup, every, labels, full_resolution)
+    click.echo(record.model_dump_json(indent=2) if as_json else "\n".join([record.title, *_aligned(record.table())]))
+    notice("\n".join([*record.notes, f"Plot and worst frames: {folder / 'index.html'}"]))
+    if fail_under is not None:
+        failed = [one for one in record.conditions if one.retained is None or one.retained < fail_under]
+        for one in failed:
+            outcome = "has nothing to compare" if one.retained is None else f"retains {one.retained:.3f}"
+            notice(f"Below --fail-under {fail_under:g}: {one.translator} at strength {one.strength:g} {outcome}.")
+        if failed:
+            raise click.exceptions.Exit(BELOW)
+
+
+def _items(values: tuple[str, ...]) -> list[str]:
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]

@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bench.cli import choosing
+
+
+@click.command()
+@click.argument("method")
+@click.argument("footage", metavar="INPUT")
+@click.argument("output", type=click.Path(path_type=Path))
+@click.option("--strength", type=float, default=1.0, metavar="S", help="From 0, the input, to 1.  [default: 1]")
+@choosing.visibility
+@choosing.existing_output
+@choosing.on_footage
+@choosing.one_run
+@click.pass_obj
+def translate(
+    results: Path,
+    method: str,
+    footage: str,
+    output: Path,
+    strength: float,
+    overwrite: bool,
+    skip_existing: bool,
+    split: str | None,
+    full_resolution: bool,
+    run_id: str | None,
+    **options: Any,
+) -> None:
+    """Translate a picture, a video, a folder tree or a dataset with a finished run of METHOD.
+
+    Each output has its input's size and name. A video keeps its timing, orientation and sound.
+    """
+    from bench.apply import translate
+    from bench.apply.choice import choose
+    from bench.apply.footage import open_footage
+
+    existing = choosing.on_existing(overwrite, skip_existing)
+    session, selection = choosing.start(results, **options)
+    choice = choose(session, method, selection, run_id, "translation")
+    opened = open_footage(session, footage, "translation", choice.entry.preset if choice.entry.data else None, split)
+    translate.translate(session, choice, opened, output.expanduser(), strength, full_resolution, existing)

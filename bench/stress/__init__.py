@@ -1,0 +1,1 @@
+"""What translated weather does to a perception model."""

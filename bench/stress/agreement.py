@@ -1,0 +1,44 @@
+"""Measures that need no labels. Each is a part and a whole, so that frames can be added up."""
+
+import numpy as np
+import torch
+from torchvision.ops import box_iou
+
+from bench.stress.perception import Detections, Seen
+
+CONFIDENT, SAME_BOX = 0.5, 0.5  # a score and an IoU
+SAME_DEPTH = 1.25
+STILL = 2  # 8-bit levels, which is what noise and compression leave of a pixel that does not change
+
+
+def agreement(clear: Seen, other: Seen) -> tuple[int, int]:
+    if isinstance(clear, Detections):
+        assert isinstance(other, Detections)
+        clear, other = clear.above(CONFIDENT), other.above(CONFIDENT)
+        return 2 * _matched(clear, other), len(clear.scores) + len(other.scores)
+    assert isinstance(other, np.ndarray)
+    same = (
+        np.maximum(clear, other) <= SAME_DEPTH * np.minimum(clear, other) if clear.dtype.kind == "f" else clear == other
+    )
+    return int(np.count_nonzero(same)), same.size
+
+
+def _matched(clear: Detections, other: Detections) -> int:
+    """As COCO pairs boxes: each in turn takes the free one of its class that it overlaps most."""
+    overlaps = box_iou(torch.from_numpy(other.boxes), torch.from_numpy(clear.boxes)).nan_to_num().numpy()
+    overlaps[(other.boxes[:, None] == clear.boxes).all(2)] = 1  # a box without area has no IoU, even with itself
+    overlaps *= other.labels[:, None] == clear.labels
+    pairs = 0
+    for row in overlaps:
+        if row.max(initial=0) >= SAME_BOX:
+            overlaps[:, row.argmax()] = 0
+            pairs += 1
+    return pairs
+
+
+def flicker(clear: tuple[np.ndarray, np.ndarray], translated: tuple[np.ndarray, np.ndarray]) -> tuple[int, int]:
+    """For two frames in a row: how much more the translation changes than the clear video, where that is still."""
+    own, theirs = (np.abs(after[::2, ::2].astype(np.int16) - before[::2, ::2]) for before, after in (clear, translated))
+    still = np.maximum.reduce([own[..., channel] for channel in range(3)]) <= STILL
+    added = (theirs - own).clip(min=0) * still[..., None]
+    return int(added.sum()), 3 * int(np.count_nonzero(still))
