@@ -10,6 +10,7 @@ from bench.cli.data import data
 from bench.cli.export import export
 from bench.cli.import_ import import_
 from bench.cli.list import list_all
+from bench.cli.plugin import plugin
 from bench.cli.predict import predict
 from bench.cli.report import report
 from bench.cli.runs import runs
@@ -50,3 +51,4 @@ for command in (list_all, data, train, import_, compare, table, report, score, r
     main.add_command(command)
 for command in (translate, predict, stress, export):
     main.add_command(command)
+main.add_command(plugin)

@@ -1,0 +1,46 @@
+"""The stages of a method, planned as `bench train` plans them and made small enough to try in seconds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from bench.domains import Library
+from bench.engine.rehearsal import shrunk
+from bench.plan import Request, plan
+from bench.schema.methods import DemoData
+from bench.schema.records import StageConfig
+from bench.session import Session
+
+PRESET = "tiny"
+FEW_SCENES = DemoData(size=(48, 160), train=16, test=8)
+BATCH = 2
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A stage to check."""
+
+    config: StageConfig
+    task: str
+    last: bool
+    """Whether its predictions are the method's."""
+
+
+def subjects(session: Session, task: str, request: Request) -> Iterator[Subject]:
+    """The method's stages for one task, and those that it trains on data without pairs."""
+    session.libraries.setdefault(PRESET, Library(session.catalog, FEW_SCENES))
+    domains = session.domains(task, {"source": "demo", "target": "demo"}, PRESET)
+    variants = [domains]
+    if session.registry.methods[request.method].tasks[task].without_pairs:
+        variants.append(replace(domains))
+        variants[-1].paired = False
+    for variant in variants:
+        jobs = plan(session.store, variant, request).jobs
+        for job in jobs:
+            yield Subject(small(job.config), task, job is jobs[-1])
+
+
+def small(config: StageConfig) -> StageConfig:
+    """The stages that it starts from shrink with it, since their buffers may have the pictures' size."""
+    recipe = config.recipe.model_copy(update={"batch": min(config.recipe.batch, BATCH), "micro_batch": None})
+    inputs = {name: given.model_copy(update={"stage": small(given.stage)}) for name, given in config.inputs.items()}
+    return shrunk(config.model_copy(update={"recipe": recipe, "inputs": inputs}))

@@ -1,0 +1,46 @@
+"""Every built-in stage passes the suite that plugin authors run."""
+
+import pytest
+
+from bench import registry
+from bench.conformance.stages import PRESET, subjects
+from bench.conformance.suite import outcomes
+from bench.plan import Request
+from bench.session import Session
+from bench.settings import settable
+
+VARIANTS = [
+    (name, task, ablation)
+    for name, method in registry.load().methods.items()
+    for task in method.tasks
+    for ablation in ("", *method.ablations)
+]
+# The same code with fewer rounds of its loops, which is what tracing takes its time over.
+SHORT = {"inversion_steps": 2, "blocks": 1, "mapping_layers": 2, "width": 8}
+
+
+@pytest.fixture(scope="module")
+def checked():
+    return set()
+
+
+def code_path(subject):
+    """Equal for stages that differ only in the weights that they start from."""
+    config = subject.config
+    inputs = {name: (given.stage.objective, given.module) for name, given in config.inputs.items() if name != "encoder"}
+    return repr((config.objective, config.params, {d: list(r.fields) for d, r in config.reads.items()}, inputs))
+
+
+@pytest.mark.parametrize(("method", "task", "ablation"), VARIANTS)
+def test_builtin_conforms(results, checked, method, task, ablation):
+    session = Session(results)
+    known = settable(session.registry.graph(method, task))
+    request = Request(method, PRESET, ablation, settings={key: value for key, value in SHORT.items() if key in known})
+    planned = list(subjects(session, task, request))
+    assert planned[-1].last
+    faults = {}
+    for subject in planned:
+        if {(code_path(subject), True), (code_path(subject), subject.last)}.isdisjoint(checked):
+            faults |= {(subject.config.name, check): fault for check, fault in outcomes(subject) if fault}
+            checked.add((code_path(subject), subject.last))
+    assert faults == {}
