@@ -5,6 +5,7 @@ from pathlib import Path
 from bench import pipeline
 from bench.console import notice, track
 from bench.errors import BenchError
+from bench.files import write_text
 from bench.report import pictures
 from bench.report.contents import Contents
 from bench.schema.records import Entry, Record, Score
@@ -40,12 +41,13 @@ def refresh(session: Session, again: bool = False) -> Path:
         except BenchError as error:
             contents.absent[score.id] = str(error)
 
-    from bench.report import figures
+    from bench.report import figures, page
 
     names = tuple(path.name for path in figures.write(contents, folder))
     for path in folder.glob("*"):  # a figure of a setting that is gone would pass for a current one
         if path.name in before.figures and path.name not in names:
             path.unlink()
+    write_text(report, page.render(contents))
     if reasons := list(contents.absent.values()):
         notice(f"The report and the figures lack the sample pictures of {len(reasons)} of the rows. {reasons[0]}")
     write_record(Written(fingerprint=contents.fingerprint(), figures=names), state)

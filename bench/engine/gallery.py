@@ -61,7 +61,7 @@ def make(predictor: Predictor, test: Test, score: Score, table: Table, truth: st
             pictures = segmentation(frame.fields[truth].read(), prediction, size)
         pictures["input"] = resize_photo(photo, size)
         names = {role: f"{at}-{role}.webp" for role in pictures}
-        files |= {names[role]: encode(picture) for role, picture in pictures.items()}
+        files |= {names[role]: encode(picture, role) for role, picture in pictures.items()}
         shown[at] = Shown(name=frame.name, value=own.get(at), size=size, files=names)
     index = Index(metric=metric, fixed=tuple(shown[at] for at in fixed), worst=tuple(shown[at] for at in worst))
     return Gallery(index, files)
@@ -131,10 +131,10 @@ def coloured(shares: np.ndarray, colours: str) -> np.ndarray:
     return colormaps[colours](shares.clip(0, 1), bytes=True)[..., :3]
 
 
-def encode(picture: np.ndarray) -> bytes:
-    """Maps have at most 257 colours, and keep them all. Only large photographs lose detail."""
+def encode(picture: np.ndarray, role: str) -> bytes:
+    """Labels and true depth, with their few colours and sharp edges, are smallest without loss."""
     image = Image.fromarray(picture)
-    lossless = image.width * image.height <= LOSSLESS_PIXELS or image.getcolors(257) is not None
+    lossless = image.width * image.height <= LOSSLESS_PIXELS or bool(image.getcolors(257 if role == "truth" else 16))
     content = io.BytesIO()
     image.save(content, "WEBP", lossless=lossless, quality=20 if lossless else 85, method=1)
     return content.getvalue()

@@ -10,13 +10,12 @@ from bench.errors import BenchError
 from bench.files import digest
 from bench.registry import Registry
 from bench.report import pictures, tables
+from bench.report.layout import name_of
 from bench.report.samples import Sample
 from bench.report.sheet import Block, Row, Sheet
 from bench.schema.records import Entry, Record, Score
 from bench.schema.tables import Table
 from bench.store import StageFolder, Store
-
-NOT_MADE = "Its sample pictures have not been made."
 
 
 @dataclass(frozen=True)
@@ -89,9 +88,16 @@ class Contents:
                         found.append((row, pictures.read(path)))
                     except BenchError as error:
                         self.absent[score.id] = str(error)
-                else:
-                    self.absent.setdefault(score.id, NOT_MADE)
         return found
+
+    def without_pictures(self, block: Block) -> dict[str, list[str]]:
+        """The rows' names, by the reason."""
+        names: dict[str, list[str]] = {}
+        for row in block.rows:
+            for _, score in row.scored[:1]:
+                if score.id in self.absent:
+                    names.setdefault(self.absent[score.id], []).append(name_of(row))
+        return names
 
     def fingerprint(self) -> str:
         """Changes with anything that is shown, and not with the times at which records were last written."""
