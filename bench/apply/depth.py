@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 from bench import guides
 from bench.apply.footage import Shot, Stills
 from bench.apply.steady import Steady
 from bench.data import video
-from bench.data.resize import resize_photo
 from bench.engine import estimators
 from bench.engine.device import Device
 from bench.engine.model import Arrays
@@ -48,17 +48,21 @@ class ClipDepth:
         self.far, self.near = np.median([(inverse.min().item(), inverse.max().item()) for inverse in maps], 0).tolist()
 
     def __call__(self, shot: Shot) -> Arrays:
-        fresh = self._inverse(shot.photo)
-        inverse = self.steady(resize_photo(shot.photo, (fresh.shape[2], fresh.shape[3])), fresh)[0, 0].numpy()
+        small = np.asarray(Image.fromarray(shot.photo).reduce(_shrinkage(shot.photo)))
+        inverse = self.steady(small, self._inverse(shot.photo))[0, 0].numpy()
         nearness = ((inverse - self.far) / max(self.near - self.far, 1e-12)).clip(0, 1)
         distance = guides.as_distance(inverse if self.metric else nearness / guides.NEAR_M, metric=True)
         return {"guide": 2 * nearness - 1, "distance": distance}
 
     def _inverse(self, photo: np.ndarray) -> torch.Tensor:
         inverse = torch.from_numpy(self.estimate(photo))[None, None]
-        inverse = F.avg_pool2d(inverse, -(-min(photo.shape[:2]) // SIDE), ceil_mode=True)
+        inverse = F.avg_pool2d(inverse, _shrinkage(photo), ceil_mode=True)
         if self.metric:
             return inverse
-        # Each relative estimate has a scale and a shift of its own. These two statistics move far less than the extremes.
+        # Each relative estimate has its own scale and shift. These two statistics move far less than its extremes.
         inverse = (inverse - float(np.percentile(inverse.numpy(), FARTHEST))).clamp(min=0)
         return inverse / inverse.mean().clamp(min=1e-12)
+
+
+def _shrinkage(photo: np.ndarray) -> int:
+    return -(-min(photo.shape[:2]) // SIDE)

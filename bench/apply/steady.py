@@ -20,7 +20,7 @@ class Steady:
         """`photo` is uint8 h x w x 3 and `values` 1 x C x h x w."""
         image = torch.tensor(photo, dtype=torch.float32, device=values.device)
         if self.before is not None and self.before[1].shape == values.shape:
-            motion = blurred((image - self.before[0]).abs().mean(2)[None, None], 2)
+            motion = blurred((image - self.before[0]).abs().mean(2)[None, None], 1.2)
             values = values.lerp(self.before[1], MEMORY * torch.exp(-((motion / MOTION) ** 2)))
         self.before = image, values
         return values

@@ -87,12 +87,12 @@ class Model:
 
     def finish(self, photo: np.ndarray, prediction: Prediction) -> np.ndarray:
         """The prediction at the photo's size. Like `prepare`, it may run in any thread."""
-        values = prediction.values.contiguous(memory_format=torch.channels_last)
+        values = prediction.values
         if prediction.fitted:
             return enlarge.carried_to_photo(values, photo)
         if values.shape[1] == 3:
             return to_photos(values)[0]
-        values = F.interpolate(values, photo.shape[:2], mode="bilinear")
+        values = F.interpolate(values.contiguous(memory_format=torch.channels_last), photo.shape[:2], mode="bilinear")
         return (values[0, 0] if values.shape[1] == 1 else values[0].argmax(0).byte()).cpu().numpy()
 
     @cached_property
