@@ -113,6 +113,7 @@ class Contents:
 
         files = [pictures.location(self.store, score) for _, _, score in self.illustrated()]
         files += [path for folder in self.stages.values() for path in (folder.path / "run.json", folder.weights)]
+        files += sorted(self.store.root.glob("stress/*/summary.json"))
         files += sorted(Path(__file__).parent.glob("**/*.*"))
         stamps = [path.exists() and path.stat().st_mtime_ns for path in files if path.suffix != ".pyc"]
         return digest([[timeless(chapter.sheet) for chapter in self.chapters], stamps])

@@ -1,6 +1,7 @@
 """One setting's block: its samples averaged over seeds."""
 
 import math
+import re
 from statistics import fmean, stdev
 
 from bench.report.ranking import rank
@@ -101,5 +102,5 @@ def cell(seeds: list[Sample], metric: str, basis: str | None) -> Cell:
 def reason(sample: Sample, metric: str) -> str:
     if not sample.metrics:
         return "Not scored under this protocol."
-    note = sample.notes.get(metric, "Not computed.")
+    note = re.sub(r" \(https?://\S+\)", "", sample.notes.get(metric, "Not computed."))  # too long for a footnote
     return f"The images are {note}, so the PSNR is infinite." if note.startswith(IDENTICAL) else note

@@ -1,6 +1,7 @@
 """Build a table from the store, then print it, write its files or take it as a data frame."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -98,8 +99,8 @@ def build(registry: Registry, store: Store, name: str, cap: float | None = None,
 
 
 def show(sheet: Sheet, ranked: bool = False) -> None:
-    """Print to standard output; if `ranked`, with each block's rows in the order of the table's main metric."""
-    click.echo(text.render(sheet, ranked))
+    """Print the short form that follows training; if `ranked`, with rows in the order of the table's main metric."""
+    click.echo(text.render(replace(sheet, blocks=[text.shortened(block) for block in sheet.blocks]), ranked))
 
 
 def save(store: Store, sheet: Sheet) -> list[Path]:

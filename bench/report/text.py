@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 
@@ -11,6 +11,7 @@ import click
 from rich.cells import cell_len
 
 from bench.report.layout import Figure, Footnotes, directions, legend, lines, panels
+from bench.report.settings import grouped
 from bench.report.sheet import Block, Sheet
 
 INDENT = "  "
@@ -53,6 +54,24 @@ def render(sheet: Sheet, ranked: bool = False, width: int | None = None) -> str:
         output += ["", *wrap(f"{directions(sheet.blocks)} {legend(sheet.blocks, '*')}".strip())]
     output += [line for note, mark in footnotes.marks.items() for line in wrap(f"[{mark}] {note}", "    ")]
     return "\n".join(output) + "\n"
+
+
+def shortened(block: Block) -> Block:
+    """Without commands for rows that nobody asked for, and with a note in place of each column of n/a."""
+    if block.origin == "reported":
+        return block
+    reasons = {}
+    for metric in block.columns:
+        cells = [row.cells[metric] for row in block.rows]
+        if all(cell.mean is None and cell.note == cells[0].note for cell in cells):
+            reasons[metric] = cells[0].note
+    if not (columns := {metric: column for metric, column in block.columns.items() if metric not in reasons}):
+        return replace(block, commands=[])
+    notes = [
+        f"No {' or '.join(block.columns[metric].label for metric in metrics)}: {reasons[metrics[0]]}"
+        for metrics in grouped(reasons, reasons.get)
+    ]
+    return replace(block, columns=columns, notes=block.notes + notes, commands=[])
 
 
 def grid(block: Block, footnotes: Footnotes, width: int, ranked: bool) -> Iterator[str]:

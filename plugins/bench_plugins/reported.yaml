@@ -10,19 +10,19 @@ kitti-depth:
     note: The rows come from several papers, which do not all derive the ground truth in the same way.
     rows:
       - method: AdaDepth
-        supervision: source labels
+        supervision: source labels, target images
         values: [0.214, 1.932, 7.157, 0.295, 0.665, 0.882, 0.950]
       - method: AdaDepth
-        supervision: source labels, some target labels
+        supervision: source labels, target images, some target labels
         values: [0.167, 1.257, 5.578, 0.237, 0.771, 0.922, 0.971]
       - method: T2Net
-        supervision: source labels
+        supervision: source labels, target images
         values: [0.173, 1.396, 6.041, 0.251, 0.757, 0.916, 0.966]
       - method: DESC
-        supervision: source labels, semantics
+        supervision: source labels, target images, semantics
         values: [0.156, 1.067, 5.628, 0.237, 0.787, 0.924, 0.970]
       - method: GASDA
-        supervision: source labels, stereo
+        supervision: source labels, target stereo
         values: [0.149, 1.003, 4.995, 0.227, 0.824, 0.941, 0.973]
         settings: as quoted
         note: &too-near >-
@@ -31,36 +31,36 @@ kitti-depth:
           DACL's gain from 21% to under 2%, between single runs.
       - method: GASDA
         settings: corrected
-        supervision: source labels, stereo
+        supervision: source labels, target stereo
         values: [0.1201, 1.0223, 5.162, 0.215, 0.848, 0.944, 0.974]
         note: >-
           Not in the paper: GASDA's released weights under the fixed scoring, run by a user and confirmed by GASDA's
           author (github.com/sshan-zhao/GASDA/issues/16).
       - method: GASDA+DACL
-        supervision: source labels, stereo
+        supervision: source labels, target stereo
         values: [0.118, 0.996, 5.116, 0.214, 0.852, 0.944, 0.974]
   - <<: *eigen
     cap: 50
     rows:
       - method: AdaDepth
-        supervision: source labels
+        supervision: source labels, target images
         values: [0.203, 1.734, 6.251, 0.284, 0.687, 0.899, 0.958]
       - method: AdaDepth
-        supervision: source labels, some target labels
+        supervision: source labels, target images, some target labels
         values: [0.162, 1.041, 4.344, 0.225, 0.784, 0.930, 0.974]
       - method: T2Net
-        supervision: source labels
+        supervision: source labels, target images
         values: [0.168, 1.199, 4.674, 0.243, 0.772, 0.912, 0.966]
       - method: DESC
-        supervision: source labels, semantics
+        supervision: source labels, target images, semantics
         values: [0.149, 0.819, 4.172, 0.221, 0.805, 0.934, 0.975]
       - method: GASDA
-        supervision: source labels, stereo
+        supervision: source labels, target stereo
         values: [0.143, 0.756, 3.846, 0.217, 0.836, 0.946, 0.976]
         settings: as quoted
         note: *too-near
       - method: GASDA+DACL
-        supervision: source labels, stereo
+        supervision: source labels, target stereo
         values: [0.112, 0.724, 3.863, 0.202, 0.864, 0.950, 0.976]
 
 kitti-stereo:
@@ -75,21 +75,21 @@ kitti-stereo:
     rows:
       - method: Monodepth
         settings: trained on KITTI only
-        supervision: stereo
+        supervision: target stereo
         values: [0.124, 1.388, 6.125, 0.217, 0.841, 0.936, 0.975]
       - method: Monodepth
         settings: trained on KITTI and Cityscapes
-        supervision: stereo
+        supervision: target stereo
         values: [0.104, 1.070, 5.417, 0.188, 0.875, 0.956, 0.983]
       - method: Atapour et al.
         settings: GTA as the source
-        supervision: source labels
+        supervision: source labels, target images
         values: [0.101, 1.048, 5.308, 0.184, 0.903, 0.988, 0.992]
       - method: GASDA
-        supervision: source labels, stereo
+        supervision: source labels, target stereo
         values: [0.106, 0.987, 5.215, 0.176, 0.885, 0.963, 0.986]
       - method: GASDA+DACL
-        supervision: source labels, stereo
+        supervision: source labels, target stereo
         values: [0.090, 0.976, 4.823, 0.163, 0.913, 0.968, 0.985]
 
 kitti-seg:
@@ -108,13 +108,13 @@ kitti-seg:
         supervision: source labels
         values: [46.5, 18.2, 1.7, 0.0, 73.7, 68.9, 17.7, 0.0, 0.0, 2.0, 0.2, 63.1, 26.0]
       - method: GRL
-        supervision: source labels
+        supervision: source labels, target images
         values: [47.1, 18.2, 1.7, 0.0, 75.4, 70.5, 17.7, 0.0, 5.5, 1.6, 0.0, 61.8, 28.2]
       - method: CycleGAN
-        supervision: source labels
+        supervision: source labels, target images
         values: [49.1, 16.5, 0.0, 0.0, 75.9, 66.6, 19.7, 0.0, 0.0, 1.8, 0.0, 62.2, 26.1]
       - method: DACL
-        supervision: source labels
+        supervision: source labels, target images
         values: [51.8, 18.3, 0.0, 0.0, 77.1, 71.0, 28.0, 0.0, 0.0, 2.3, 0.0, 63.4, 30.9]
 
 translation:
@@ -128,6 +128,5 @@ translation:
         supervision: unpaired
         values: [0.80]
         note: >-
-          The only score in the paper's text. The paper does not say what the output was compared with; its images have
-          no foggy twins, so presumably with the input, where changing nothing scores 1. The data is private, so the
-          figure cannot be reproduced and is not a target.
+          The only score in the paper's text, presumably against the input, where changing nothing scores 1. The data is
+          private, so it cannot be reproduced.

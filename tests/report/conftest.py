@@ -11,8 +11,9 @@ from bench.store import Store
 STAGES = {"stages": {"only": {"objective": "none:None", "settings": {"hold": 0.5, "cycle": 100.0}}}}
 
 
-def method(label, *tasks, **fields):
-    return {"label": label, "tasks": {task: {"supervision": "any", **STAGES} for task in tasks}, **fields}
+def method(label, *tasks, default=True, **fields):
+    variant = {"supervision": "any", "default": default, **STAGES}
+    return {"label": label, "tasks": dict.fromkeys(tasks, variant), **fields}
 
 
 METHODS = {

@@ -188,3 +188,12 @@ def test_a_table_imports_nothing_heavy(small, results):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "bench.report.tables" in imports
     assert not re.findall(r"\| +(torch|pandas|numpy)$", imports, re.MULTILINE)
+
+
+def test_the_table_after_training_is_short(registry, store, enter, capsys):
+    missing = dict.fromkeys(["fid", "kid"], "No copy of it (https://example.org/it.pth). Get one.")
+    enter("cyclegan", {"psnr_pair": 20.0, "fid": None, "kid": None}, "translation", notes=missing)
+    tables.show(tables.build(registry, store, "translation"))
+    printed = capsys.readouterr().out
+    assert "No FID or KID: No copy of it. Get one." in printed and "20.00" in printed
+    assert "n/a" not in printed and "bench train" not in printed
