@@ -377,19 +377,17 @@ methods:
           joint: {use: joint}
 
   gasda-dacl:
+    extends: gasda
     label: GASDA+DACL
     description: GASDA, from encoders pretrained by DACL's contrast
     tasks:
       depth:
-        supervision: source labels, target stereo
         importer: bench_plugins.official:GASDA
         stages:
-          style: {use: style}
           contrast-target: {use: contrast-target}
           contrast-source: {use: contrast-source}
-          depth-target: {use: depth-target, inputs: {encoder: contrast-target.query.encoder}}
-          depth-source: {use: depth-source, inputs: {encoder: contrast-source.query.encoder}}
-          joint: {use: joint}
+          depth-target: {inputs: {encoder: contrast-target.query.encoder}}
+          depth-source: {inputs: {encoder: contrast-source.query.encoder}}
 
 sweeps:
   # Around the DAB-GAN paper's best values; its own grid is not published.

@@ -1,18 +1,19 @@
 """Depth for depth-guided translators: where it comes from, and the fields `guide` and `distance` made from it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from bench import sources
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import field_digests, fingerprint
 from bench.data.images import find_names, read_depth, read_photo
 from bench.errors import BenchError, some
-from bench.files import cache_folder
+from bench.files import cache_folder, digest
 from bench.hub import model_folder
 from bench.registry import Registry
 from bench.schema.records import DepthSource
@@ -30,14 +31,36 @@ def resolve(registry: Registry, store: Store, spec: str) -> DepthSource:
     """What a value of the setting `depth` stands for."""
     if spec == "dataset":
         return DepthSource(kind="dataset", spec=spec, label="dataset", id="dataset", metric=True)
+    if declared := registry.depth_sources.get(spec):
+        identity = f"{_code(declared.load)}-{digest(declared.model_dump())}"
+        return DepthSource(kind="plugin", spec=declared.load, label=spec, id=identity, metric=declared.metric)
     if run := _trained_here(registry, store, spec):
         return run
     folder = Path(spec).expanduser()
     if folder.is_dir() and not (folder / "config.json").exists():
         return DepthSource(kind="folder", spec=str(folder.resolve()), label=folder.name, id="folder", metric=True)
     if not folder.is_dir() and spec.count("/") != 1:
-        raise BenchError(f"'{spec}' is no folder, hub id, depth method or run id.")
+        raise BenchError(f"'{spec}' is no folder, hub id, depth method, run id or plugin's depth source.")
     return _model(str(folder.resolve()) if folder.is_dir() else spec)
+
+
+def _code(path: str) -> str:
+    return sources.in_use(path) or "builtin"
+
+
+def plugin_estimator(source: DepthSource, device: object) -> Callable[[np.ndarray], np.ndarray]:
+    """From a photo to float32 inverse depth. Estimates are cached under the id, so only the id's code may make them."""
+    if not source.id.startswith(_code(source.spec)):
+        raise BenchError(f"The depth source '{source.label}' was edited after this run was trained. Train it again.")
+    estimate = sources.imported(source.spec)(device)
+
+    def checked(photo: np.ndarray) -> np.ndarray:
+        inverse = np.array(estimate(photo.copy()), np.float32)
+        if inverse.ndim != 2 or not inverse.size or not np.isfinite(inverse).all():
+            raise BenchError(f"The depth source '{source.label}' must return H x W finite values: {inverse.shape}.")
+        return inverse
+
+    return checked
 
 
 @cache

@@ -11,7 +11,7 @@ hookimpl = pluggy.HookimplMarker("bench")
 
 @hookspec
 def bench_registry() -> Sequence[Path]:
-    """Return the registry files that declare this plugin's methods, stages, benchmarks and tables."""
+    """Return the registry files that declare this plugin's methods, datasets, metrics, depth sources and tables."""
     raise NotImplementedError
 
 

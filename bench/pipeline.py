@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bench import guides, scoring
+from bench import guides, scoring, sources
 from bench.console import duration, notice
 from bench.data.fingerprint import fingerprint
 from bench.domains import Test
@@ -130,6 +130,8 @@ def _score_id(
     data = [fingerprint([frame for frame in test.frames if scoring.has(frame, [field])], field) for field in fields]
     judge = None if isinstance(truth.estimator, str) else truth.estimator.id
     rules = protocol.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
+    if code := sources.in_use(protocol.scorer):
+        rules["code"] = code
     references = fingerprint(test.reference, "image")
     return digest([weights, test.benchmark, name, rules, data, references, judge, scoring.resources(protocol)])
 

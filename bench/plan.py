@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
 from pydantic import JsonValue
 
-from bench import guides, settings
+from bench import guides, settings, sources
 from bench.data.checks import overlap, require
 from bench.data.dataset import Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.pairs import disjoint, with_pairs
 from bench.domains import Domains, Test, is_demo
 from bench.errors import BenchError, some, unknown
-from bench.files import digest, file_digest
+from bench.files import digest
 from bench.registry import lookup
 from bench.schema.methods import Domain, Recipe, Stage
 from bench.schema.records import DepthSource, Entry, Input, Reads, StageConfig
@@ -209,16 +206,10 @@ def _counted(recipe: Recipe, frames: list[int]) -> Recipe:
     return recipe.model_copy(update={"steps": steps, "epochs": 0, "epoch": None})
 
 
-@cache
 def _version(objective: str, declared: int) -> str:
     """For an outside plugin, a hash of its source: edited code never gets the old code's run."""
-    package = objective.partition(":")[0].partition(".")[0]
-    if package == "bench_plugins":
-        return str(declared)
-    if (spec := find_spec(package)) is None:
-        raise BenchError(f"The objective {objective} is in '{package}', which is not installed.")
-    files = [file for folder in spec.submodule_search_locations or () for file in sorted(Path(folder).rglob("*.py"))]
-    return digest([declared, *map(file_digest, files or [Path(str(spec.origin))])])
+    code = sources.in_use(objective)
+    return str(declared) if code is None else digest([declared, code])
 
 
 def _checked(test: Test, jobs: list[Job]) -> Test:

@@ -1,25 +1,35 @@
 """Everything that plugins declare, merged and validated. No method's code is imported until it is used."""
 
-from collections.abc import Mapping
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import entry_points
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-import pluggy
-from pydantic import Field, ValidationError
+from pydantic import Discriminator, Field, Tag, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from bench import hooks
-from bench.console import notice
+from bench import discovery, sources
 from bench.errors import BenchError, unknown
-from bench.schema.base import Model, Name
-from bench.schema.methods import Method, Preset, Stage, Sweep, Task
-from bench.schema.scoring import Benchmark
-from bench.schema.tables import Table
+from bench.extending import extended, merged
+from bench.schema.base import ImportPath, Model, Name
+from bench.schema.methods import DepthEstimator, Extension, Method, Preset, Stage, Sweep, Task
+from bench.schema.scoring import Benchmark, Protocol
+from bench.schema.tables import Column, Table
 
 T = TypeVar("T")
+
+FILES = "BENCH_REGISTRY"
+"""The variable that lists further registry files, as PATH lists folders. Worker processes inherit it."""
+
+DeclaredMethod = Annotated[
+    Annotated[Method, Tag("method")] | Annotated[Extension, Tag("extension")],
+    Discriminator(lambda fields: "extension" if isinstance(fields, dict) and "extends" in fields else "method"),
+]
 
 
 class Declarations(Model):
@@ -28,10 +38,21 @@ class Declarations(Model):
     tasks: dict[Name, Task] = Field(default_factory=dict)
     presets: dict[Name, Preset] = Field(default_factory=dict)
     stages: dict[Name, dict[str, Any]] = Field(default_factory=dict)
-    methods: dict[Name, Method] = Field(default_factory=dict)
+    methods: dict[Name, DeclaredMethod] = Field(default_factory=dict)
     sweeps: dict[Name, Sweep] = Field(default_factory=dict)
     benchmarks: dict[Name, Benchmark] = Field(default_factory=dict)
     tables: dict[Name, Table] = Field(default_factory=dict)
+    layouts: dict[Name, ImportPath] = Field(default_factory=dict)
+    """Each is a `bench.data.layouts.base.Layout`."""
+    depth_sources: dict[Name, DepthEstimator] = Field(default_factory=dict)
+    protocols: dict[Name, dict[Name, Protocol]] = Field(default_factory=dict)
+    """Further protocols, by benchmark."""
+    columns: dict[Name, dict[str, Column]] = Field(default_factory=dict)
+    """Further columns, by table."""
+
+
+class Clash(BenchError):
+    """Neither of two plugins is skipped for it, since the user could then get the one while meaning the other."""
 
 
 @dataclass
@@ -43,15 +64,100 @@ class Registry:
     sweeps: dict[str, Sweep] = field(default_factory=dict)
     benchmarks: dict[str, Benchmark] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
+    layouts: dict[str, str] = field(default_factory=dict)
+    depth_sources: dict[str, DepthEstimator] = field(default_factory=dict)
     origins: dict[tuple[str, str], Path] = field(default_factory=dict)
     """The file that declared each (section, name)."""
 
-    def add(self, path: Path, declarations: Declarations) -> None:
+    def plus(self, files: Mapping[Path, Declarations]) -> "Registry":
+        """A copy that has these files too. Each may refer to what those before it declare."""
+        copy = Registry(**{section: dict(declared) for section, declared in vars(self).items()})
+        for path, declarations in files.items():
+            try:
+                copy._add(path, declarations)
+                copy._check(path, declarations)
+            except Clash:
+                raise
+            except BenchError as error:
+                raise BenchError(f"{path}: {error}") from error
+        return copy
+
+    def _add(self, path: Path, declarations: Declarations) -> None:
         for section, declared in declarations:
-            for name in declared:
-                if (first := self.origins.setdefault((section, name), path)) != path:
-                    raise BenchError(f"'{name}' is among the {section} of both {first} and {path}. Rename one.")
-            getattr(self, section).update(declared)
+            if section not in ("protocols", "columns"):
+                self._claim(path, section, declared)
+                getattr(self, section).update(declared)
+        self._extend(declarations)
+        # Commands take a method's label as they take its name.
+        for name in declarations.methods:
+            label = self.methods[name].label.casefold()
+            for other, method in self.methods.items():
+                if other != name and ({name, label} & {other, method.label.casefold()}):
+                    first = self.origins["methods", other]
+                    raise Clash(f"The methods '{other}' in {first} and '{name}' in {path} share a label. Change one.")
+        for name, protocols in declarations.protocols.items():
+            benchmark = lookup("benchmark", name, self.benchmarks)
+            self._claim_parts(path, "benchmarks", name, benchmark.protocols, protocols)
+            self.benchmarks[name] = benchmark.model_copy(update={"protocols": benchmark.protocols | protocols})
+        for name, columns in declarations.columns.items():
+            table = lookup("table", name, self.tables)
+            self._claim_parts(path, "tables", name, table.columns, columns)
+            optional = {key: column.model_copy(update={"optional": True}) for key, column in columns.items()}
+            self.tables[name] = table.model_copy(update={"columns": table.columns | optional})
+
+    def _claim(self, path: Path, section: str, names: Mapping[str, object]) -> None:
+        for name in names:
+            if (first := self.origins.setdefault((section, name), path)) != path:
+                raise Clash(f"'{name}' is among the {section} of both {first} and {path}. Rename one.")
+
+    def _claim_parts(self, path: Path, section: str, name: str, old: Mapping[str, T], new: Mapping[str, T]) -> None:
+        parts = f"{'protocols' if section == 'benchmarks' else 'columns'} for {name}"
+        self.origins = {(parts, part): self.origins[section, name] for part in old} | self.origins
+        self._claim(path, parts, new)
+
+    def _extend(self, declarations: Declarations) -> None:
+        extensions = {name: own for name, own in declarations.methods.items() if isinstance(own, Extension)}
+        try:
+            order = list(TopologicalSorter({name: [own.extends] for name, own in extensions.items()}).static_order())
+        except CycleError as error:
+            raise BenchError(f"A method extends itself: {' extends '.join(reversed(error.args[1]))}.") from error
+        for name in filter(extensions.__contains__, order):
+            base = lookup("method to extend", extensions[name].extends, self.methods)
+            for task in extensions[name].tasks:
+                lookup(f"{base.label} task", task, base.tasks)
+            self.methods[name] = extended(base, extensions[name])
+
+    def _check(self, path: Path, declarations: Declarations) -> None:
+        """What a file refers to must exist, or it would break commands that have nothing to do with it."""
+        for benchmark in declarations.benchmarks.values():
+            lookup("task", benchmark.task, self.tasks)
+        for sweep in declarations.sweeps.values():
+            lookup("method", sweep.method, self.methods)
+        for table in declarations.tables.values():
+            for kind, name, known in (
+                ("benchmark", table.benchmark, self.benchmarks),
+                ("sweep", table.sweep, self.sweeps),
+                ("method", table.ablations, self.methods),
+            ):
+                if name is not None and name not in known:
+                    raise unknown(kind, name, known)
+        for package in set(map(sources.package_of, self._code(declarations))) - sources.OWN:
+            if not (files := sources.files_of(package)):
+                raise BenchError(f"The module '{package}' is neither installed nor beside a --registry file.")
+            beside = path.with_name(f"{package}.py")
+            if beside.exists() and not path.with_name("__init__.py").exists() and not beside.samefile(files[0]):
+                raise Clash(f"Python would load {files[0]} in place of {beside}. Rename the latter.")
+
+    def _code(self, declarations: Declarations) -> Iterator[str]:
+        for name in declarations.methods:
+            for task in self.methods[name].tasks:
+                lookup("task", task, self.tasks)
+                for paired in True, False:
+                    yield from (stage.objective for stage in self.graph(name, task, paired).values())
+        for protocols in *(own.protocols for own in declarations.benchmarks.values()), *declarations.protocols.values():
+            yield from (protocol.scorer for protocol in protocols.values())
+        yield from declarations.layouts.values()
+        yield from (source.load for source in declarations.depth_sources.values())
 
     def method_name(self, text: str) -> str:
         """The method that a name or a printed label stands for, in any letter case."""
@@ -70,7 +176,7 @@ class Registry:
         try:
             return {name: Stage.model_validate(self._inherit(stage)) for name, stage in stages.items()}
         except ValidationError as error:
-            raise BenchError(f"Method '{method}' in {self.origins['methods', method]}: {explain(error)}") from error
+            raise BenchError(f"A stage of the method '{method}': {explain(error)}") from error
 
     def _inherit(self, stage: Mapping[str, Any], seen: tuple[str, ...] = ()) -> dict[str, Any]:
         own = dict(stage)
@@ -78,10 +184,7 @@ class Registry:
             return own
         if base in seen:
             raise BenchError(f"The stage '{base}' uses itself, through {' and '.join(seen)}.")
-        merged = self._inherit(lookup("stage", base, self.stages), (*seen, base))
-        for key, value in own.items():
-            merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
-        return merged
+        return merged(self._inherit(lookup("stage", str(base), self.stages), (*seen, base)), own)
 
 
 def lookup(kind: str, name: str, among: Mapping[str, T]) -> T:
@@ -104,28 +207,55 @@ def read(path: Path) -> Declarations:
 
 
 @cache
-def plugins() -> pluggy.PluginManager:
-    """The installed plugins, loaded one by one so that a broken one leaves the others usable."""
-    manager = pluggy.PluginManager("bench")
-    manager.add_hookspecs(hooks)
-    for entry in sorted(entry_points(group="bench"), key=lambda entry: (entry.name != "builtin", entry.value)):
-        try:
-            manager.register(entry.load(), name=entry.value)
-        except Exception as error:
-            notice(f"Skipping the plugin '{entry.name}' ({entry.value}): {error!r}")
-    return manager
-
-
-@cache
-def load() -> Registry:
-    registry = Registry()
-    for plugin in plugins().hook.bench_registry.get_hookimpls():
+def installed() -> Registry:
+    pending: dict[str, dict[Path, Declarations]] = {}
+    for plugin in discovery.plugins().hook.bench_registry.get_hookimpls():
         try:
             paths: Any = plugin.function()
-            files = {Path(path): read(Path(path)) for path in paths}
+            pending[plugin.plugin_name] = {Path(path).resolve(): read(Path(path)) for path in paths}
         except Exception as error:
-            notice(f"Skipping the plugin '{plugin.plugin_name}': {error}")
-            continue
-        for path, declarations in files.items():
-            registry.add(path, declarations)
+            discovery.skip(plugin.plugin_name, error)
+
+    # A plugin may build on another, so those that fail are tried again as long as any succeeds.
+    registry = Registry()
+    while True:
+        faults = {}
+        for name, files in pending.items():
+            try:
+                registry = registry.plus(files)
+            except Clash:
+                raise
+            except BenchError as error:
+                faults[name] = error
+        if len(faults) == len(pending):
+            break
+        pending = {name: pending[name] for name in faults}
+    for name, fault in faults.items():
+        discovery.skip(name, fault)
+    return registry
+
+
+@contextmanager
+def using(paths: Iterable[Path]) -> Iterator[None]:
+    """Add registry files, for this process and those that it starts."""
+    before = os.environ.get(FILES, "")
+    os.environ[FILES] = os.pathsep.join(filter(None, [before, *(str(path.expanduser().resolve()) for path in paths)]))
+    try:
+        yield
+    finally:
+        os.environ[FILES] = before
+
+
+def load() -> Registry:
+    """What is installed, and the files that BENCH_REGISTRY lists. A fault in one of those is an error."""
+    registry = installed()
+    for path in (Path(text).expanduser().resolve() for text in os.environ.get(FILES, "").split(os.pathsep) if text):
+        if not path.is_file():
+            raise BenchError(f"{path} is not a file. Mend --registry or {FILES}.")
+        if path not in registry.origins.values():
+            # Last on the path, so that no file beside it takes the place of a library.
+            root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+            if str(root) not in sys.path:
+                sys.path.append(str(root))
+            registry = registry.plus({path: read(path)})
     return registry

@@ -40,11 +40,22 @@ class Commands(click.Group):
     envvar="BENCH_RESULTS",
     help="The folder of runs, scores and tables.  [default: ./results, or BENCH_RESULTS]",
 )
+@click.option(
+    "--registry",
+    "registries",
+    type=click.Path(dir_okay=False, path_type=Path),
+    multiple=True,
+    help="A further registry file, with its code beside it. Repeatable, and added to those in BENCH_REGISTRY.",
+)
 @click.version_option(package_name="drivebench")
 @click.pass_context
-def main(ctx: click.Context, results: Path) -> None:
+def main(ctx: click.Context, results: Path, registries: tuple[Path, ...]) -> None:
     """Train, score and compare fog translators and sim-to-real adaptation methods."""
     ctx.obj = results.expanduser()
+    if registries:
+        from bench.registry import using
+
+        ctx.with_resource(using(registries))
 
 
 for command in (list_all, data, train, import_, compare, table, report, score, runs):

@@ -28,7 +28,8 @@ KEPT_SIDE = 512  # estimates are stored with their shorter side at most this lon
 
 
 def estimator(source: DepthSource, store: Store, device: Device) -> Estimate:
-    inverse = _trained(source, store, device) if source.kind == "run" else _pretrained(source, device)
+    outside = _of_plugin if source.kind == "plugin" else _pretrained
+    inverse = _trained(source, store, device) if source.kind == "run" else outside(source, device)
 
     def estimate(photo: np.ndarray) -> np.ndarray:
         return F.interpolate(inverse(photo).float(), photo.shape[:2], mode="bilinear")[0, 0].cpu().numpy()
@@ -51,6 +52,11 @@ def _trained(source: DepthSource, store: Store, device: Device) -> Callable[[np.
             return 1 / objective.predict(to_view(arrays, device)).clamp(min=1)
 
     return inverse
+
+
+def _of_plugin(source: DepthSource, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
+    estimate = guides.plugin_estimator(source, device.where)
+    return lambda photo: torch.from_numpy(estimate(photo))[None, None]
 
 
 def _pretrained(source: DepthSource, device: Device) -> Callable[[np.ndarray], torch.Tensor]:

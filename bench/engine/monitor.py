@@ -9,7 +9,7 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from bench import registry
+from bench import discovery
 from bench.console import duration, notice
 from bench.engine.checkpoint import Position
 from bench.errors import BenchError
@@ -31,7 +31,7 @@ class Monitor:
         self.emit("start", {"step": start.step})
 
     def emit(self, event: str, values: Mapping[str, float]) -> None:
-        registry.plugins().hook.bench_event(event=event, folder=self.folder.path, values=values)
+        discovery.emit(event, self.folder.path, values)
 
     def add(self, losses: Mapping[str, Tensor], position: Position) -> None:
         """Losses add up on the device. They are fetched twice a second at first, and later once a minute."""

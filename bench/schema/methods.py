@@ -111,6 +111,36 @@ class Method(Model):
         return self.tasks[task] if paired else self.tasks[task].without_pairs or self.tasks[task]
 
 
+class VariantChange(Model):
+    """How a method differs on one task from the method that it extends."""
+
+    supervision: str = ""
+    default: bool = True
+    stages: dict[Name, dict[str, JsonValue]] = Field(min_length=1)
+    """The fields that change in the base's stages, and new stages."""
+    without_pairs: "VariantChange | None" = None
+    importer: ImportPath | None = None
+
+
+class Extension(Model):
+    extends: Name
+    label: str
+    description: str = ""
+    tasks: dict[Name, VariantChange] = Field(min_length=1)
+    ablations: dict[Name, Ablation] = Field(default_factory=dict)
+
+
+class DepthEstimator(Model):
+    """A plugin's source of depth, for the setting `depth` and for --estimator."""
+
+    load: ImportPath
+    """Takes a torch device, and returns a function from a uint8 H x W x 3 photo to its inverse depth, of any size."""
+    metric: bool = False
+    """Whether the inverse depth is in 1/m. Otherwise its scale and shift are arbitrary."""
+    version: int = 1
+    """Raise it when its weights change."""
+
+
 class Sweep(Model):
     """One method with one setting changed at a time."""
 

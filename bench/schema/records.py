@@ -31,9 +31,9 @@ class DataRef(Model):
 class DepthSource(Model):
     """Where a depth-guided translator gets the depth of its images."""
 
-    kind: Literal["dataset", "folder", "model", "run"]
+    kind: Literal["dataset", "folder", "model", "run", "plugin"]
     spec: str
-    """The folder, the hub id or the stage id."""
+    """The folder, the hub id, the stage id, or a plugin's `module:function`."""
     label: str
     id: str
     """Changes when the estimator's weights do."""
@@ -41,7 +41,7 @@ class DepthSource(Model):
 
     @property
     def estimated(self) -> bool:
-        return self.kind in ("model", "run")
+        return self.kind in ("model", "run", "plugin")
 
 
 class Reads(Model):

@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.console import notice
 from bench.data.dataset import Dataset
 from bench.data.images import SUFFIXES, entries, find_names
-from bench.data.layouts import cityscapes, folders, gasda, kitti_2015, kitti_raw, own, vkitti
+from bench.data.layouts import cityscapes, folders, gasda, kitti_2015, kitti_raw, outside, own, vkitti
 from bench.data.layouts.base import Layout
 from bench.errors import BenchError, some, unknown
 
@@ -33,6 +33,8 @@ def open_dataset(path: Path, name: str, role: str | None) -> Dataset:
     root = path.expanduser().resolve()
     if not root.is_dir():
         raise BenchError(f"{path} {'is a file' if root.exists() else 'does not exist'}. Give a dataset's folder.")
+    if added := outside.open_dataset(root, name, role):
+        return added
     if not _layouts(root):
         root = gasda.part(root, role) or root
     if found := _layouts(root):
@@ -89,6 +91,6 @@ def _is_structure(root: Path, folder: Path) -> bool:
 
 def _refusal(root: Path, fault: str) -> BenchError:
     found = sorted(entry.name + "/" * entry.is_dir() for entry in entries(root))
-    shapes = [f"{layout.title}: {layout.shape}" for layout in LAYOUTS]
+    shapes = [f"{layout.title}: {layout.shape}" for layout in (*LAYOUTS, *outside.layouts().values())]
     shapes += [gasda.SHAPE, f"{folders.PLAIN_TITLE}: only photographs ({', '.join(SUFFIXES)}), at any depth"]
     return BenchError("\n  ".join([f"{root} {fault}.\nFound: {some(found, 8) or 'nothing'}.\nAccepted:", *shapes]))

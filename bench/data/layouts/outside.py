@@ -1,0 +1,62 @@
+"""The layouts that plugins add. They are tried first, since a plugin's own dataset may look like a built-in one."""
+
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from bench import registry, sources
+from bench.console import notice
+from bench.data.dataset import Dataset, Field, Frame, Split
+from bench.data.layouts.base import Layout
+from bench.errors import BenchError
+
+_notice_once = cache(notice)
+
+
+def layouts() -> dict[str, Layout]:
+    """By `module:name`."""
+    found = {}
+    for name, path in registry.load().layouts.items():
+        try:
+            if not isinstance(layout := sources.imported(path), Layout):
+                raise BenchError(f"{path} is not a Layout.")
+            found[path] = layout
+        except BenchError as error:
+            _notice_once(f"Skipping the layout '{name}': {error}")
+    return found
+
+
+def open_dataset(root: Path, name: str, role: str | None) -> Dataset | None:
+    found = {path: layout for path, layout in layouts().items() if _recognises(layout, root)}
+    if len(found) > 1:
+        raise BenchError(f"{root} is read by both {' and '.join(found)}. Make one of them stricter, or remove it.")
+    for path, layout in found.items():
+        dataset = layout.open(root, name, role)
+        return replace(dataset, list_frames=partial(_frames, dataset, sources.in_use(path) or ""))
+    return None
+
+
+def _recognises(layout: Layout, root: Path) -> bool:
+    try:
+        return layout.recognise(root)
+    except Exception as error:
+        _notice_once(f"Skipping the layout '{layout.title}': {error!r}")
+        return False
+
+
+def _frames(dataset: Dataset, code: str, split: Split) -> list[Frame]:
+    """A field is known by its files and options. With the code among these, an edited reader gives new data."""
+
+    def stamped(field: Field) -> Field:
+        if sources.package_of(getattr(field.reader, "__module__", None) or "") in sources.OWN:
+            return field
+        return Field(partial(_read, field), field.files, (*field.options, code))
+
+    frames = dataset.list_frames(split)
+    return [replace(frame, fields={name: stamped(field) for name, field in frame.fields.items()}) for frame in frames]
+
+
+def _read(field: Field, *_: object) -> np.ndarray:
+    return field.read()
