@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -11,7 +12,7 @@ from bench.errors import BenchError
 from bench.registry import lookup
 from bench.schema.methods import Stage
 from bench.schema.records import DataRef, Entry, StageConfig
-from bench.selection import Selection, task_of
+from bench.selection import Selection, split_name, task_of
 from bench.session import Session
 
 ANY_SEED = -1
@@ -26,7 +27,8 @@ def choose(
     A method that trains nothing needs no run. The setting `depth` rules no run out, since new input may need another
     source than training had.
     """
-    name = session.registry.method_name(method)
+    name, ablation = split_name(session.registry, method)
+    selection = replace(selection, ablation=ablation or selection.ablation)
     allowed = _tasks(session, name, selection.task, tasks)
     if run_id is None and trains_nothing(session, name, allowed[0]):
         return _untrained(session, name, allowed[0], selection)[0]

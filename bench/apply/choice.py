@@ -24,6 +24,10 @@ class Choice:
     depth: DepthSource | None = None
 
     @property
+    def name(self) -> str:
+        return ":".join(filter(None, [self.entry.method, self.entry.ablation]))
+
+    @property
     def visibility_m(self) -> float | None:
         """Of an optical model of fog, whose strength is a density."""
         value = None if self.config.reads else self.config.params.get("visibility")

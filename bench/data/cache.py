@@ -16,6 +16,7 @@ from bench.console import track
 from bench.data.dataset import Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.resize import resize_map, resize_photo
+from bench.data.video import read_frame
 from bench.errors import BenchError
 from bench.files import atomic, cache_folder
 
@@ -76,10 +77,12 @@ class CachedField:
             abandoned.unlink()
         if (free := shutil.disk_usage(self.path.parent).free) < self.nbytes:
             raise BenchError(
-                f"Caching '{self.field}' takes {self.nbytes / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} GB "
-                "free. Make room, or set BENCH_CACHE to a larger disk."
+                f"Caching '{self.field}' takes {self.nbytes / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} "
+                "GB free. Make room, or set BENCH_CACHE to a larger disk."
             )
         count = len(self.frames)
-        with atomic(self.path) as partial, partial.open("wb") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
+        from_video = any(frame.fields[self.field].reader is read_frame for frame in self.frames)
+        workers = 1 if from_video else os.cpu_count()  # every thread would decode the whole of a video
+        with atomic(self.path) as partial, partial.open("wb") as file, ThreadPoolExecutor(workers) as pool:
             chunks = (pool.map(self._decode, self.frames[start : start + CHUNK]) for start in range(0, count, CHUNK))
             file.writelines(track((frame for chunk in chunks for frame in chunk), f"Caching {self.field}", count))

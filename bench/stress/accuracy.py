@@ -20,8 +20,8 @@ from bench.data.text import read_json
 from bench.errors import BenchError, some
 from bench.registry import Registry, explain
 from bench.schema import scoring as schema
+from bench.schema.stress import Kind
 from bench.stress.perception import Detections, Seen
-from bench.stress.record import Kind
 
 METRICS: dict[Kind, tuple[str, ...]] = {
     "depth": ("d1", "abs_rel"),

@@ -15,7 +15,7 @@ from bench.data.resize import resize_map
 from bench.engine.device import Device
 from bench.errors import BenchError
 from bench.hub import model_folder
-from bench.stress.record import Kind
+from bench.schema.stress import Kind
 
 RETURNS = (
     "Return float depth in metres (height x width), integer classes from 0 to 255 (height x width), or a dictionary "

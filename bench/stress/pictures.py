@@ -9,9 +9,9 @@ from bench.data.colours import CLASS_COLOURS, paint
 from bench.data.dataset import CLASSES
 from bench.data.resize import resize_map, resize_photo
 from bench.files import atomic
+from bench.schema.stress import LABELS, Stress
 from bench.stress.agreement import CONFIDENT
 from bench.stress.perception import Detections, Seen
-from bench.stress.record import LABELS, Stress
 
 WIDTH = 640
 BOX = (255, 214, 0)

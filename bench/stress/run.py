@@ -8,11 +8,12 @@ from bench.apply.runner import Runner
 from bench.data.video import frame_name
 from bench.engine.model import Model
 from bench.files import atomic, digest, write_text
+from bench.report import page
+from bench.schema.stress import Stress, WorstFrame
 from bench.session import Session
 from bench.store import as_cell, write_record
-from bench.stress import page, perception, pictures
+from bench.stress import perception, pictures
 from bench.stress.accuracy import METRICS, coco_labels
-from bench.stress.record import PLOT, Stress, WorstFrame
 from bench.stress.setup import CONTROL, Setup, is_function
 from bench.stress.trial import Trial
 
@@ -49,7 +50,7 @@ def run(session: Session, setup: Setup, every: int, boxes: Path | None, full_res
         worst=[
             WorstFrame(
                 frame=one.frame,
-                translator=one.arm.choice.entry.method,
+                translator=one.arm.choice.name,
                 strength=one.arm.strength,
                 agreement=one.agreement,
                 picture=f"worst-{rank}.jpg",
@@ -62,10 +63,10 @@ def run(session: Session, setup: Setup, every: int, boxes: Path | None, full_res
     for frame, worst in zip(stress.worst, trial.worst, strict=True):
         with atomic(folder / frame.picture) as partial:
             worst.picture.save(partial, quality=88)
-    pictures.plot(stress, CONTROL, folder / PLOT)
+    pictures.plot(stress, CONTROL, folder / stress.plot)
     with atomic(folder / "table.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(map(as_cell, row) for row in stress.table())
-    write_text(folder / "index.html", page.render(stress, folder))
+    write_text(folder / "index.html", page.render_stress(stress, folder))
     write_record(stress, folder / "summary.json")
     return stress, folder
 

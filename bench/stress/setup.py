@@ -11,7 +11,7 @@ from bench.console import notice
 from bench.data.fingerprint import fingerprint
 from bench.errors import BenchError, unknown
 from bench.hub import model_folder
-from bench.selection import Selection
+from bench.selection import Selection, split_name, task_of
 from bench.session import Session
 
 CONTROL = "identity"
@@ -45,13 +45,16 @@ def set_up(
     """`--task` picks among the model's runs, `--preset` and `--seed` among all, and the rest among the translators'."""
     unused = set(run_ids)
 
-    def run_of(method: str, tasks: Sequence[str]) -> str | None:
-        own = {entry.stages[-1] for entry in session.store.entries() if entry.method == method and entry.task in tasks}
+    def run_of(name: str, tasks: Sequence[str]) -> str | None:
+        method, ablation = split_name(session.registry, name)
+        entries = (entry for entry in session.store.entries() if entry.method == method and entry.task in tasks)
+        own = {entry.stages[-1] for entry in entries if ablation in ("", entry.ablation)}
         given = next((run for run in run_ids if run in own), None)
         unused.discard(given or "")
         return given
 
-    names = list(dict.fromkeys(map(session.registry.method_name, [CONTROL, *translators])))
+    spelt = (":".join(filter(None, split_name(session.registry, name))) for name in [CONTROL, *translators])
+    names = list(dict.fromkeys(spelt))
     chosen = [
         choose(session, name, own, run_of(name, ["translation"]), "translation")
         for name, own in _selections(session, names, selection).items()
@@ -83,11 +86,13 @@ def _is_detector(spec: str) -> bool:
 
 def _selections(session: Session, names: Sequence[str], selection: Selection) -> dict[str, Selection]:
     """A setting or an ablation goes to the translators that have it, and must reach at least one."""
-    keys = {name: settings.settable(session.registry.graph(name, "translation")) for name in names[1:]}
+    methods = {name: name.partition(":")[0] for name in names[1:]}
+    task_of(session.registry, [CONTROL, *methods.values()], "translation")
+    keys = {name: settings.settable(session.registry.graph(method, "translation")) for name, method in methods.items()}
     known = {"depth", *(key for own in keys.values() for key in own)}
     for key in selection.settings.keys() - known:
         raise settings.unknown_setting(key, known)
-    ablations = {name: session.registry.methods[name].ablations for name in names}
+    ablations = {name: session.registry.methods[method].ablations for name, method in methods.items()}
     if selection.ablation and not any(ablations.values()):
         raise unknown("ablation", selection.ablation, [])
     return {CONTROL: Selection()} | {

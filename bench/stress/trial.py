@@ -12,11 +12,11 @@ from bench.apply.overlap import overlapped
 from bench.apply.runner import Outcome, Runner
 from bench.console import track
 from bench.errors import BenchError
+from bench.schema.stress import Condition, Kind
 from bench.session import Session
 from bench.stress import agreement, pictures
 from bench.stress.accuracy import METRICS, Labels, Tally, dataset_labels
 from bench.stress.perception import Perceive, Seen, kind_of
-from bench.stress.record import Condition, Kind
 
 WORST = 6
 
@@ -98,7 +98,7 @@ class Trial:
                 retained = after / before if before and after is not None else None
             metres = choice.visibility_m if choice.depth and choice.depth.metric and arm.strength else None
             yield Condition(
-                translator=choice.entry.method,
+                translator=choice.name,
                 run=choice.entry.stages[-1] if choice.entry.data else None,
                 depth=choice.depth.label if choice.depth else None,
                 strength=arm.strength,

@@ -18,7 +18,8 @@ from bench.report import latex, layout, pictures, spreadsheet, statistics
 from bench.report.contents import Chapter, Contents
 from bench.report.page import charts
 from bench.report.sheet import Block, Row
-from bench.store import StageFolder
+from bench.schema.stress import Stress
+from bench.store import StageFolder, read_record
 
 HERE = Path(__file__).parent
 
@@ -40,13 +41,24 @@ class Lead:
     caveat: str
 
 
-def render(contents: Contents) -> str:
+def templates() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"number": layout.number, "name": layout.name_of, "duration": duration, "base64": encoded}
     environment.filters["short"] = lambda value: f"{value:z,.5g}"
     environment.tests["demo"] = on_demo_data
+    return environment
+
+
+def render_stress(test: Stress, folder: Path) -> str:
+    """One stress test as a page of its own, since it can be made in a store that has no runs."""
+    return templates().get_template("stress_alone.html").render(test=test, folder=folder)
+
+
+def render(contents: Contents) -> str:
+    environment = templates()
+    tests = {path.parent: read_record(Stress, path) for path in contents.store.root.glob("stress/*/summary.json")}
     script = (HERE / "report.js").read_text(encoding="utf-8")
     environment.globals |= {
         "contents": contents,
@@ -62,6 +74,7 @@ def render(contents: Contents) -> str:
     }
     return environment.get_template("report.html").render(
         stages=stages(contents),
+        stress_tests=sorted(tests.items(), key=lambda item: item[1].created),
         script=script,
         script_hash=encoded(hashlib.sha256(script.encode()).digest()),
         version=version("drivebench"),

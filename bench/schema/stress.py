@@ -1,11 +1,9 @@
 """What a stress test leaves in `results/stress/<id>/`: this record as `summary.json`, and the files that it names."""
 
-from pathlib import Path
 from typing import Literal
 
 from bench.schema.base import Model
 from bench.schema.records import Record
-from bench.store import read_record
 
 Kind = Literal["depth", "segmentation", "detection"]
 
@@ -15,7 +13,6 @@ AGREEMENTS: dict[Kind, str] = {
     "detection": "the F1 score of the confident boxes against the clear frame's (same class, IoU 0.5)",
 }
 LABELS = {"abs_rel": "Abs Rel", "d1": "d < 1.25", "miou": "mIoU", "map": "mAP", "map_50": "mAP 50"}
-PLOT = "plot.png"
 
 
 class Condition(Model):
@@ -56,6 +53,7 @@ class Stress(Record):
     """The accuracy on the clear frames."""
     conditions: list[Condition]
     worst: list[WorstFrame]
+    plot: str = "plot.png"
 
     @property
     def title(self) -> str:
@@ -104,9 +102,3 @@ class Stress(Record):
         return [
             list(row) for row in zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)
         ]
-
-
-def stored(results: Path) -> dict[Path, Stress]:
-    """Each test by its folder, oldest first."""
-    found = {path.parent: read_record(Stress, path) for path in results.glob("stress/*/summary.json")}
-    return dict(sorted(found.items(), key=lambda item: item[1].created))
