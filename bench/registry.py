@@ -173,10 +173,13 @@ class Registry:
     def graph(self, method: str, task: str, paired: bool = True) -> dict[str, Stage]:
         """A method's stages in training order."""
         stages = self.methods[method].variant(task, paired).stages
-        try:
-            return {name: Stage.model_validate(self._inherit(stage)) for name, stage in stages.items()}
-        except ValidationError as error:
-            raise BenchError(f"A stage of the method '{method}': {explain(error)}") from error
+        graph = {}
+        for name, stage in stages.items():
+            try:
+                graph[name] = Stage.model_validate(self._inherit(stage))
+            except ValidationError as error:
+                raise BenchError(f"The stage '{name}' of the method '{method}': {explain(error)}") from error
+        return graph
 
     def _inherit(self, stage: Mapping[str, Any], seen: tuple[str, ...] = ()) -> dict[str, Any]:
         own = dict(stage)

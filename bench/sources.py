@@ -3,6 +3,7 @@
 import ast
 import sys
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -51,12 +52,11 @@ def on_disk(path: str) -> str | None:
     """
     if (package := package_of(path)) in OWN or not (files := files_of(package)):
         return None
-    plugins = {package_of(entry.value) for entry in entry_points(group="bench")}
     seen = {package, *OWN, *sys.stdlib_module_names}
     for file in files:  # it grows as imports are followed
         for name in sorted(_imports(file) - seen):
             seen.add(name)
-            if name in plugins or not _is_library(name):
+            if name in _plugin_packages(*sys.path) or not _is_library(name):
                 files += files_of(name)
     return digest([file_digest(file) for file in files])
 
@@ -81,6 +81,11 @@ def imported(path: str) -> Any:
         return resolve_name(path)
     except Exception as error:
         raise BenchError(f"{path} cannot be imported: {error!r}") from error
+
+
+@cache
+def _plugin_packages(*search_path: str) -> set[str]:
+    return {package_of(entry.value) for entry in entry_points(group="bench")}
 
 
 def _imports(file: Path) -> set[str]:

@@ -9,6 +9,20 @@ def plugin() -> None:
 
 
 @plugin.command()
+@click.argument("name")
+def new(name: str) -> None:
+    """Write the folder NAME: an installable package with a working method and its test."""
+    from bench.scaffold import create
+
+    registry = create(name, Path())
+    click.echo(
+        f"Wrote {name}/. The method is in {registry.with_name('method.py')}. Next:\n"
+        f"  pip install -e ./{name}\n  bench plugin check {name}\n  bench compare {name} source-only\n"
+        f"To try it without installing:\n  bench --registry {registry} train {name}"
+    )
+
+
+@plugin.command()
 @click.argument("method")
 @click.option("--task", metavar="T", help="Check only this task.  [default: all of the method's]")
 @click.option("--ablation", metavar="A", help="One of the method's ablations.")

@@ -19,6 +19,7 @@ def layouts() -> dict[str, Layout]:
     """By `module:name`."""
     found = {}
     for name, path in registry.load().layouts.items():
+        sources.in_use(path)  # before the import, so that the hash is that of the code that is loaded
         try:
             if not isinstance(layout := sources.imported(path), Layout):
                 raise BenchError(f"{path} is not a Layout.")
