@@ -29,7 +29,7 @@ def _variant(base: Variant, change: VariantChange) -> Variant:
         supervision=change.supervision or base.supervision,
         default=change.default,
         stages=_stages(base.stages, change.stages),
-        without_pairs=change.without_pairs and _variant(base.without_pairs or base, change.without_pairs),
+        without_pairs=_variant(base.without_pairs or base, change.without_pairs) if change.without_pairs else None,
         importer=change.importer,
     )
 
