@@ -34,7 +34,8 @@ def refresh(session: Session, again: bool = False) -> Path:
     if whole and not again and before.fingerprint == contents.fingerprint():
         return report
 
-    missing = [run for run in contents.illustrated() if not pictures.location(session.store, run[2]).exists()]
+    wanted = {pictures.location(session.store, run[2]): run for run in contents.illustrated()}
+    missing = [run for path, run in wanted.items() if not path.exists()]
     for table, entry, score in track(missing, "Sample pictures", len(missing)):
         try:
             illustrate(session, contents, table, entry, score)

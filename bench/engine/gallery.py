@@ -45,7 +45,8 @@ def make(predictor: Predictor, test: Test, score: Score, table: Table, truth: st
     chosen = sorted({*fixed, *worst})
     cap = score.options.get("cap")
 
-    shown, files = {}, {}
+    shown = {}
+    files: dict[str, bytes] = {}
     for at, prediction in zip(chosen, predictor([test.frames[at] for at in chosen]), strict=True):
         frame = test.frames[at]
         photo = frame.fields["image"].read()

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib
@@ -41,7 +41,7 @@ STYLE = {
     "xtick.major.width": 0.5,
     "xtick.labelsize": 6,
 }
-Strip = tuple[str, Sequence[bytes | None]]
+Strip = tuple[str, list[bytes | None]]
 """A label, and a picture for each frame."""
 
 
@@ -155,10 +155,10 @@ def predictions(strips: list[Strip], aspect: float, task: str) -> Figure:
             Patch(color=tuple(colour / 255), label=name.replace("_", " "))
             for name, colour in zip([*CLASSES, "not scored"], CLASS_COLOURS, strict=False)
         ]
-        where = {"loc": "upper center", "bbox_to_anchor": ((WIDTH + margin) / 2, top), "borderaxespad": 0}
-        canvas.axes.legend(
-            handles=patches, bbox_transform=canvas.axes.transData, ncols=7, frameon=False, handlelength=1, **where
+        legend = canvas.axes.legend(
+            handles=patches, loc="upper center", ncols=7, frameon=False, handlelength=1, borderaxespad=0
         )
+        legend.set_bbox_to_anchor(((WIDTH + margin) / 2, top), canvas.axes.transData)
     return canvas.figure
 
 
