@@ -44,6 +44,12 @@ def choose(
         raise BenchError(f"{session.store.root} has no finished run of {name}. Run `bench train {name}{task}` first.")
     found = [entry for entry in finished if run_id in (None, entry.stages[-1]) and _matches(session, entry, selection)]
     if not found:
+        graphs = [session.registry.graph(name, task, paired) for task in allowed for paired in (True, False)]
+        known = {key for graph in graphs for key in settings.settable(graph)} | {
+            key for one in finished for key in one.settings
+        }
+        for key in selection.settings.keys() - known - {"depth"} - session.registry.tasks[allowed[0]].settings.keys():
+            raise settings.unknown_setting(key, known)
         subject = f"has the id '{run_id}' and " if run_id else ""
         raise BenchError(f"No finished run of {name} {subject}matches these options. There are:{_listed(finished)}")
     first = min(allowed.index(entry.task) for entry in found)

@@ -15,7 +15,10 @@ from bench.errors import BenchError
 from bench.files import atomic
 
 H264 = "libx264", {"crf": "18", "preset": "veryfast"}
-VP9 = "libvpx-vp9", {"crf": "24", "b": "0", "cpu-used": "5", "row-mt": "1"}
+OTHER_CODECS = {
+    ".webm": ("libvpx-vp9", {"crf": "24", "b": "0", "cpu-used": "5", "row-mt": "1"}),
+    ".avi": ("mpeg4", {"qmin": "2", "qmax": "2"}),
+}
 # FFmpeg numbers a frame's matrix in one way and a conversion's in another. The rest are BT.601, or untagged.
 MATRICES = {1: Colorspace.ITU709, 7: Colorspace.SMPTE240M, 9: Colorspace.BT2020}
 RGB, BT601 = 0, 6
@@ -40,10 +43,10 @@ class Encoder:
     def __init__(self, clip: video.Clip, source: InputContainer, target: OutputContainer, path: Path) -> None:
         self.target, self.rate, self.reformatter = target, clip.rate, VideoReformatter()
         original, suffix = source.streams.video[0], path.suffix.lower()
-        codec, options = VP9 if suffix == ".webm" else H264
-        # AVI has no timestamps, only a rate, so it can hold neither a finer clock nor frames out of order.
+        codec, options = OTHER_CODECS.get(suffix, H264)
+        # AVI has no timestamps, only a rate.
         self.clock = 1 / clip.rate if suffix == ".avi" else original.time_base or 1 / clip.rate
-        stream = target.add_stream(codec, clip.rate, options | ({"bf": "0"} if suffix == ".avi" else {}))
+        stream = target.add_stream(codec, clip.rate, options)
         assert isinstance(stream, av.VideoStream)
         self.pictures = stream
         self.pictures.time_base = self.pictures.codec_context.time_base = self.clock
@@ -91,7 +94,8 @@ class Encoder:
     def _describe(self, first: av.VideoFrame, matrix: list[int] | None) -> None:
         context = self.pictures.codec_context
         context.width, context.height = first.width, first.height
-        context.pix_fmt = "yuv444p" if first.width % 2 or first.height % 2 else "yuv420p"  # 4:2:0 needs even sides
+        odd = first.width % 2 or first.height % 2
+        context.pix_fmt = "yuv444p" if odd and context.name == H264[0] else "yuv420p"  # H.264's 4:2:0 needs even sides
         context.color_primaries, context.color_trc = first.color_primaries, first.color_trc
         context.colorspace = BT601 if first.colorspace == RGB else first.colorspace
         context.color_range = first.color_range

@@ -18,7 +18,7 @@ from bench import guides
 from bench.api import Objective
 from bench.engine import enlarge
 from bench.engine.inference import test_size
-from bench.engine.model import learns, padded, side_multiple
+from bench.engine.model import learns
 from bench.errors import BenchError
 from bench.files import atomic
 from bench.schema.records import StageConfig
@@ -33,11 +33,10 @@ Program = Callable[[Sequence[Tensor]], np.ndarray]
 class Portable(nn.Module):
     """What `Model` does, on tensors: B x 3 x H x W in [0, 1] to the same, to metres or to logits, all H x W."""
 
-    def __init__(self, config: StageConfig, objective: Objective, full_resolution: bool) -> None:
+    def __init__(self, config: StageConfig, objective: Objective) -> None:
         super().__init__()
         self.objective, self.guided, self.size = objective, config.depth is not None, test_size(config)
-        whole = full_resolution or not learns(config)
-        self.multiple = side_multiple(config, objective, torch.device("cpu")) if whole else None
+        self.full_resolution = not learns(config)
 
     def forward(self, image: Tensor, inverse_depth: Tensor | None = None) -> Tensor:
         view = {"image": 2 * image - 1}
@@ -45,8 +44,8 @@ class Portable(nn.Module):
             far, near = inverse_depth.amin((2, 3), keepdim=True), inverse_depth.amax((2, 3), keepdim=True)
             view["guide"] = 2 * (inverse_depth - far) / (near - far).clamp(min=1e-12) - 1
             view["distance"] = 1 / inverse_depth.clamp(min=1 / guides.FAR_M)
-        if self.multiple:
-            output = padded(self.objective, view, self.multiple)
+        if self.full_resolution:
+            output = self.objective.predict(view)
         else:
             small = {name: self._shrunk(name, value) for name, value in view.items()}
             output = self.objective.predict(small)
@@ -77,7 +76,7 @@ def export(module: Portable, task: str, path: Path) -> float:
                 traced = _traced(module.eval())
                 program = _save_onnx(traced, module, task, partial) if onnx else _save_program(traced, partial)
                 inputs = [_example(module, *shape) for shape in CHECKED]
-                difference = max(float(np.abs(program(one) - module(*one).numpy()).max()) for one in inputs)
+                difference = float(np.max([_difference(program(one), module(*one).numpy()) for one in inputs]))
         except OSError:
             raise
         except Exception as error:  # the exporters' errors share no base class
@@ -91,6 +90,11 @@ def export(module: Portable, task: str, path: Path) -> float:
         if not difference <= TOLERANCE:
             raise BenchError(f"The exported model differs from PyTorch by {difference:.2g}, so it was not kept.")
     return difference
+
+
+def _difference(exported: np.ndarray, expected: np.ndarray) -> float:
+    """Relative above 1, where depths of hundreds of metres have fewer decimals."""
+    return float((np.abs(exported - expected) / np.maximum(np.abs(expected), 1)).max())
 
 
 def _example(module: Portable, batch: int, height: int, width: int) -> tuple[Tensor, ...]:
@@ -113,13 +117,15 @@ def _save_program(traced: ExportedProgram, path: Path) -> Program:
 
 
 def _save_onnx(traced: ExportedProgram, module: Portable, task: str, path: Path) -> Program:
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-untyped]
+    from onnx_ir import Shape
 
     names = ["image", "inverse_depth"][: 1 + module.guided]
     program = torch.onnx.export(traced, input_names=names, output_names=[OUTPUTS.get(task, task)], verbose=False)
     assert program is not None
     for value in (*program.model.graph.inputs, *program.model.graph.outputs):
-        value.shape = type(value.shape)(["batch", value.shape[1], "height", "width"])
+        assert value.shape is not None
+        value.shape = Shape(["batch", value.shape[1], "height", "width"])
     program.save(path, external_data=False)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return lambda inputs: session.run(None, {name: one.numpy() for name, one in zip(names, inputs, strict=True)})[0]

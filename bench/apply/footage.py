@@ -72,7 +72,7 @@ class Footage:
 
     @property
     def reels(self) -> list[Reel]:
-        return [reel for reel in [self.stills, *self.movies] if len(reel)]
+        return [self.stills, *self.movies] if self.stills.frames else [*self.movies]
 
     @property
     def files(self) -> list[Path]:

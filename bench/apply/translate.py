@@ -14,6 +14,9 @@ from bench.data import images, video
 from bench.session import Session
 
 if TYPE_CHECKING:
+    import numpy as np
+    from av import VideoFrame
+
     from bench.apply.runner import Outcome, Runner
 
 
@@ -51,8 +54,12 @@ def translate(
 def _translate_movie(runner: "Runner", movie: Movie, path: Path, strength: float) -> None:
     from bench.apply.encode import writing
 
+    def finish(outcome: "Outcome") -> "tuple[np.ndarray, VideoFrame]":
+        assert outcome.shot.stored
+        return outcome.finish(strength), outcome.shot.stored
+
     with writing(movie.clip, path) as write:
-        frames = overlapped(lambda outcome: (outcome.finish(strength), outcome.shot.stored), runner.run(movie))
+        frames = overlapped(finish, runner.run(movie))
         # Closed first, so that no thread still writes when the file is closed.
         with closing(overlapped(lambda frame: write(*frame), frames, 1)) as written:
             deque(track(written, movie.name, len(movie)), 0)

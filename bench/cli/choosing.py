@@ -35,16 +35,15 @@ narrow = together(
     ),
 )
 one_run = together(click.option("--run", "run_id", metavar="ID", help="The run, where several match."), narrow)
-full_resolution = click.option(
-    "--full-resolution", is_flag=True, help="Run the network on every pixel, not at the size it was trained at."
-)
 on_footage = together(
     click.option(
         "--split",
         type=click.Choice(["train", "test", "all"]),
         help="The part of a dataset.  [default: test of a published one, all of your own]",
     ),
-    full_resolution,
+    click.option(
+        "--full-resolution", is_flag=True, help="Run the network on every pixel, not at the size it was trained at."
+    ),
     click.option("--device", metavar="D", help="cpu, cuda or cuda:N.  [default: cuda if present]"),
 )
 visibility = click.option("--visibility", type=float, metavar="M", help="For physical-fog, in metres.  [default: 150]")

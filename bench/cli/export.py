@@ -12,12 +12,9 @@ from bench.errors import BenchError
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 @choosing.visibility
-@choosing.full_resolution
 @choosing.one_run
 @click.pass_obj
-def export(
-    results: Path, method: str, file: Path, overwrite: bool, full_resolution: bool, run_id: str | None, **options: Any
-) -> None:
+def export(results: Path, method: str, file: Path, overwrite: bool, run_id: str | None, **options: Any) -> None:
     """Write a finished run of METHOD as FILE.onnx, or as the torch.export program FILE.pt2.
 
     It takes RGB from 0 to 1 as batch x 3 x height x width, of any size, and runs without this package.
@@ -36,7 +33,7 @@ def export(
     from bench.apply import export
     from bench.engine.model import finished
 
-    module = export.Portable(choice.config, finished(choice.config, session.store), full_resolution)
+    module = export.Portable(choice.config, finished(choice.config, session.store))
     difference = export.export(module, choice.entry.task, file)
     inputs = "image and inverse_depth (1/m)" if module.guided else "image"
     notice(f"Wrote {file}, which takes {inputs}. At two sizes it is within {difference:.1e} of PyTorch.")

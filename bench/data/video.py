@@ -90,7 +90,7 @@ def display_matrix(frame: "VideoFrame") -> list[int] | None:
     from av.sidedata.sidedata import SideDataContainer, Type
 
     # `frame.side_data` would tie the frame into a cycle, and its pixels would wait for the garbage collector.
-    matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)
+    matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
     return None if matrix is None else np.frombuffer(bytes(matrix), np.int32).tolist()
 
 

@@ -1,5 +1,6 @@
 """A stage's network as a function of photos of any size."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -73,9 +74,7 @@ class Model:
         """At full resolution, a batch's photos must be of one size."""
         view = to_view({name: np.stack([arrays[name] for arrays in batch]) for name in batch[0]}, self.device)
         with evaluating(self.objective):
-            values = (
-                padded(self.objective, view, self._multiple) if self.full_resolution else self.objective.predict(view)
-            )
+            values = self._padded(view) if self.full_resolution else self.objective.predict(view)
         values = values.detach().float()
         if not values.sum().isfinite():
             raise BenchError("The trained model predicts NaN or infinity, so it cannot be used.")
@@ -95,9 +94,27 @@ class Model:
         values = F.interpolate(values.contiguous(memory_format=torch.channels_last), photo.shape[:2], mode="bilinear")
         return (values[0, 0] if values.shape[1] == 1 else values[0].argmax(0).byte()).cpu().numpy()
 
+    def _padded(self, view: View) -> Tensor:
+        if self._multiple == 1:
+            return self.objective.predict(view)
+        height, width = view["image"].shape[-2:]
+        below, right = (
+            math.ceil(max(side, SMALLEST) / self._multiple) * self._multiple - side for side in (height, width)
+        )
+        view = {name: F.pad(value, [0, right, 0, below], mode="replicate") for name, value in view.items()}
+        return self.objective.predict(view)[..., :height, :width]
+
     @cached_property
     def _multiple(self) -> int:
-        return side_multiple(self.config, self.objective, self.device.where)
+        """What the network's sides must be multiples of. It is found by trial, so that no method has to declare it."""
+        fields = {"image": 3, "guide": 1, "distance": 1} if self.config.depth else {"image": 3}
+        for multiple in (2**power for power in range(9)):
+            size = tuple(side + multiple for side in test_size(self.config))
+            view = {name: torch.ones(1, count, *size, device=self.device.where) for name, count in fields.items()}
+            with suppress(RuntimeError, AssertionError, ValueError):
+                if self.objective.predict(view).shape[-2:] == size:
+                    return multiple
+        raise BenchError(f"The network of '{self.config.name}' takes one size only. Leave out --full-resolution.")
 
     def _guides(self, photo: np.ndarray, depth_m: np.ndarray | None) -> Arrays:
         if (source := self.config.depth) is None:
@@ -124,31 +141,6 @@ def learns(config: StageConfig) -> bool:
 
 def finished(config: StageConfig, store: Store) -> Objective:
     return frozen(load(config, store) if learns(config) else build(config))
-
-
-def padded(objective: Objective, view: View, multiple: int) -> Tensor:
-    """The prediction for a view of any size."""
-    if multiple == 1:
-        return objective.predict(view)
-    height, width = view["image"].shape[-2:]
-    below, right = (
-        torch.sym_max((side - 1) // multiple + 1, -(-SMALLEST // multiple)) * multiple - side
-        for side in (height, width)
-    )
-    view = {name: F.pad(value, [0, right, 0, below], mode="replicate") for name, value in view.items()}
-    return objective.predict(view)[..., :height, :width]
-
-
-def side_multiple(config: StageConfig, objective: Objective, device: torch.device) -> int:
-    """What the network's sides must be multiples of. It is found by trial, so that no method has to declare it."""
-    fields = {"image": 3, "guide": 1, "distance": 1} if config.depth else {"image": 3}
-    for multiple in (2**power for power in range(9)):
-        size = tuple(side + multiple for side in test_size(config))
-        view = {name: torch.ones(1, channels, *size, device=device) for name, channels in fields.items()}
-        with suppress(RuntimeError, AssertionError, ValueError), evaluating(objective):
-            if objective.predict(view).shape[-2:] == size:
-                return multiple
-    raise BenchError(f"The network of '{config.name}' takes one size only. Leave out --full-resolution.")
 
 
 def _resized_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:

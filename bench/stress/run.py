@@ -21,7 +21,7 @@ from bench.stress.trial import Trial
 def run(session: Session, setup: Setup, every: int, boxes: Path | None, full_resolution: bool) -> tuple[Stress, Path]:
     """The same test again takes the place of the earlier one."""
     footage = setup.footage
-    labels = boxes and coco_labels(boxes, _names(footage, every))
+    labels = coco_labels(boxes, _names(footage, every)) if boxes else None
     if isinstance(setup.model, str):
         name = setup.model
         perceive = perception.function(name) if is_function(name) else perception.detector(name, session.device)

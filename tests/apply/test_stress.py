@@ -1,0 +1,160 @@
+import json
+
+import numpy as np
+import pytest
+
+from bench.store import Store
+from bench.stress import agreement
+from bench.stress.perception import Detections
+
+FUNCTIONS = """
+import numpy as np
+
+def dark(photo):
+    return (photo.mean(2) < 128).astype(int)
+
+def boxes(photo):
+    "A car, and a van as long as the picture has contrast."
+    found = 1 + (photo.std() > 25)
+    corners = [[0, 0, 10, 10], [20, 20, 40, 30]]
+    return {"boxes": corners[:found], "scores": [0.9] * found, "labels": ["Car", "van"][:found]}
+
+def nothing(photo):
+    return {"boxes": [], "scores": [], "labels": []}
+
+def broken(photo):
+    return 1 / 0
+
+def colours(photo):
+    return photo
+"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "mine.py").write_text(FUNCTIONS)
+    return lambda name: f"{tmp_path / 'mine.py'}:{name}"
+
+
+@pytest.fixture
+def stress(bench):
+    return lambda *arguments: json.loads(bench("stress", *arguments, "--json").stdout)
+
+
+def test_agreement_is_full_for_the_control_and_falls_with_the_fog(stress, own_data, own, results):
+    found = stress(own_data, "--translator", "physical-fog", "--model", own("dark"), "--strength", "0,0.2,1")
+    control, none, thin, thick = (one["agreement"] for one in found["conditions"])
+    assert (found["measure"], found["frames"]) == ("agreement", 3)
+    assert 1 == control == none > thin > thick
+    assert [one["visibility_m"] for one in found["conditions"]] == [None, None, 750, 150]
+    folder = results / "stress" / found["id"]
+    assert (folder / "index.html").read_text().count("data:image/") == 1 + len(found["worst"]) == 4
+    assert len((folder / "table.csv").read_text().splitlines()) == 5
+
+
+def test_fail_under_sets_the_exit_status(bench, own_data, own):
+    command = ("stress", own_data, "--model", own("dark"), "--fail-under")
+    bench(*command, 0.3)
+    assert bench(*command, 0.99, fails=True).exit_code == 3
+    assert "0 to 1" in bench(*command, 90, fails=True).output
+    assert (
+        "nothing to compare"
+        in bench("stress", own_data, "--model", own("nothing"), "--fail-under", 0, fails=True).output
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "table", "metric"), [("depth", "kitti-depth", "abs_rel"), ("segmentation", "kitti-seg", "miou")]
+)
+def test_accuracy_on_the_clear_frames_is_the_runs_own_score(stress, trained, task, table, metric):
+    found = stress("demo", "--translator", "cyclegan", "--model", "source-only", "--task", task, "--strength", 1)
+    store = Store(trained)
+    (entry,) = (entry for entry in store.entries() if entry.benchmark == table)
+    (own,) = (score for score in store.scores(entry) if score.options.get("cap", 80) == 80)
+    assert found["measure"] == "accuracy"
+    assert (
+        found["clear"][metric]
+        == found["conditions"][0]["accuracy"][metric]
+        == pytest.approx(own.metrics[metric], abs=1e-3)
+    )
+
+
+def test_a_model_is_not_scored_on_its_training_pictures(bench, stress, own_data):
+    bench("train", "source-only", "--source", own_data, "--target", "demo", "--set", "steps=1")
+    assert stress(own_data, "--model", "source-only", "--strength", 1)["frames"] == 1
+    assert "--split test" in bench("stress", own_data, "--model", "source-only", "--split", "all", fails=True).output
+
+
+def test_map_counts_the_class_that_the_fog_hides(bench, stress, own_data, own, tmp_path):
+    pytest.importorskip("pycocotools")
+    truth = {3: [0, 0, 10, 10], 8: [20, 20, 20, 10]}
+    coco = {
+        "images": [{"id": image, "file_name": f"{image}.png"} for image in range(3)],
+        "annotations": [
+            {"image_id": i, "category_id": key, "bbox": box} for i in range(3) for key, box in truth.items()
+        ],
+        "categories": [{"id": 3, "name": "car"}, {"id": 8, "name": "Van"}],
+    }
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    options = (own_data, "--model", own("boxes"), "--labels", tmp_path / "coco.json", "--strength", 50)
+    control, foggy = stress(*options)["conditions"]
+    assert (control["accuracy"]["map"], foggy["accuracy"]["map"], foggy["retained"]) == (1, 0.5, 0.5)
+    assert foggy["agreement"] == pytest.approx(2 / 3)
+
+    (tmp_path / "coco.json").write_text(json.dumps(coco | {"images": coco["images"][:2]}))
+    assert "images/2.png" in bench("stress", *options, fails=True).output
+
+
+def test_a_box_is_matched_once_and_only_within_its_class():
+    def found(*boxes):
+        corners = np.float32([[left, 0, left + 10, 10] for left, _, _ in boxes])
+        return Detections(corners, np.float32([score for _, score, _ in boxes]), np.array([name for *_, name in boxes]))
+
+    clear = found((0, 0.9, "car"), (50, 0.9, "car"), (90, 0.9, "car"), (200, 0.2, "car"))
+    other = found((1, 0.9, "car"), (2, 0.8, "car"), (50, 0.9, "bus"), (96, 0.9, "car"))
+    assert agreement.agreement(clear, other) == (2, 7)
+
+
+def test_flicker_is_what_is_added_to_still_pixels():
+    before = np.full((8, 8, 3), 100, np.uint8)
+    after = before.copy()
+    after[:4] = 200
+    part, whole = agreement.flicker((before, after), (before, after - 3))
+    assert part / whole == 3
+
+
+def test_a_video_gets_flicker_and_the_report_shows_the_test(bench, stress, trained, clip, scene, own, tmp_path):
+    path = clip(tmp_path / "<b>.mp4", photos=[scene()] * 7)
+    found = stress(path, "--translator", "identity", "cyclegan", "--model", own("dark"), "--every", 3, "--strength", 1)
+    assert found["frames"] == 3
+    assert found["conditions"][0]["flicker"] == 0 <= found["conditions"][1]["flicker"] < 1
+    bench("report")
+    assert "on &lt;b&gt;.mp4, 3 frames" in (trained / "report" / "index.html").read_text()
+
+
+def test_a_detector_is_loaded_from_a_folder(stress, own_data, tmp_path):
+    import torch
+    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+
+    backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
+    sizes = {
+        f"{part}_{key}": value for part in ("encoder", "decoder") for key, value in (("layers", 1), ("ffn_dim", 8))
+    }
+    torch.manual_seed(0)
+    model = DetrForObjectDetection(
+        DetrConfig(backbone_config=backbone, d_model=32, num_queries=5, id2label={0: "car"}, **sizes)
+    )
+    model.class_labels_classifier.bias.data = torch.tensor([9.0, 0.0])
+    model.save_pretrained(tmp_path / "detr")
+    DetrImageProcessor(size={"shortest_edge": 48, "longest_edge": 64}).save_pretrained(tmp_path / "detr")
+
+    found = stress(own_data, "--model", tmp_path / "detr", "--strength", 1)
+    assert (found["kind"], found["conditions"][0]["agreement"]) == ("detection", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("broken", "ZeroDivisionError"), ("colours", "Return float depth"), ("absent", "cannot be loaded")],
+)
+def test_a_faulty_function_gets_one_message(bench, own_data, own, name, message):
+    assert message in bench("stress", own_data, "--model", own(name), fails=True).output

@@ -1,0 +1,120 @@
+import av
+import numpy as np
+import pytest
+import torch
+
+from bench.apply.depth import ClipDepth
+from bench.apply.footage import Movie
+from bench.apply.overlap import overlapped
+from bench.data import video
+from bench.data.cache import CachedField
+from bench.data.layouts.folders import open_videos
+
+
+def frames_of(path):
+    with av.open(path) as container:
+        return [
+            (frame.time, frame.rotation, frame.to_ndarray(format="rgb24").astype(int))
+            for frame in container.decode(video=0)
+        ]
+
+
+def sound_of(path):
+    with av.open(path) as container:
+        return [bytes(packet) for packet in container.demux(audio=0)]
+
+
+@pytest.fixture
+def decodes(monkeypatch):
+    """Grows by one for each decoded frame."""
+    seen = []
+
+    def counted(path, decoded=video.decoded):
+        for frame in decoded(path):
+            seen.append(path)
+            yield frame
+
+    monkeypatch.setattr(video, "decoded", counted)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("uneven.mp4", {"times": [0, 30, 100, 110, 400, 450], "sound": True}),
+        ("turned.mov", {"turn": (90,), "size": (37, 53)}),
+        ("mirrored.MP4", {"turn": (-90, True)}),
+        ("plain.mkv", {"sound": True}),
+        ("plain.avi", {"codec": "mpeg4", "size": (37, 53)}),
+        ("plain.webm", {"codec": "libvpx-vp9"}),
+        ("plain.ts", {}),
+    ],
+)
+def test_a_video_keeps_its_frames_timing_orientation_and_sound(bench, clip, tmp_path, name, options):
+    original, output = clip(tmp_path / name, **options), tmp_path / "out" / name
+    bench("translate", "identity", original, output)
+    for old, new in zip(frames_of(original), frames_of(output), strict=True):
+        assert new[:2] == pytest.approx(old[:2], abs=1e-3)
+        assert np.abs(new[2] - old[2]).mean() < 6
+    if options.get("sound"):
+        assert sound_of(output) == sound_of(original)
+
+
+@pytest.mark.parametrize(("degrees", "mirror"), [(90, False), (180, False), (-90, False), (0, True), (90, True)])
+def test_the_model_sees_a_video_as_a_player_shows_it(clip, scene, tmp_path, degrees, mirror):
+    shown = np.rot90(scene(), degrees // 90)[:, :: -1 if mirror else 1]
+    read = video.read_frame(clip(tmp_path / "a.mp4", 1, turn=(degrees, mirror)), 0)
+    assert np.abs(read.astype(int) - shown).mean() < 2
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_video_that_is_cut_short_is_refused(bench, clip, tmp_path, name):
+    path = clip(tmp_path / name, 80)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert f"{name} cannot be read" in bench("translate", "identity", path, tmp_path / "out", fails=True).output
+
+
+def test_sound_that_the_output_cannot_hold_is_not_dropped(bench, clip, tmp_path):
+    path = clip(tmp_path / "a.mp4", sound=True)
+    assert ".mkv" in bench("translate", "identity", path, tmp_path / "b.webm", fails=True).output
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("metric", [True, False])
+def test_the_guide_holds_still_when_something_comes_near(clip, scene, tmp_path, metric):
+    movie = Movie("a", video.probe(clip(tmp_path / "a.mp4", 9)))
+    calls = iter(range(18))
+
+    def estimate(photo):
+        index = next(calls) % 9
+        inverse = np.tile(torch.linspace(0.01, 0.2, 48).numpy()[:, None], 64)
+        inverse[0, 0] = 1 if index == 4 else 0.01
+        return inverse if metric else inverse * (1 + index) + index
+
+    depth = ClipDepth(movie.clip, estimate, metric)
+    assert np.ptp([depth(shot)["guide"][30, 30] for shot in movie.shots()]) < 0.01
+
+
+def test_only_a_few_items_are_ever_under_way():
+    items = iter(range(1000))
+    assert next(overlapped(str, items, 2)) == "0"
+    assert next(items) < 10
+
+
+def test_one_video_is_split_by_time_with_a_gap(clip, tmp_path):
+    dataset = open_videos(clip(tmp_path / "a.mp4", 100), "a", ["a.mp4"])
+    train, test = ([int(frame.name[-6:]) for frame in dataset.frames(split)] for split in ("train", "test"))
+    assert (train, test) == (list(range(65)), list(range(90, 100)))
+
+
+def test_several_videos_are_split_by_clip(clip, tmp_path):
+    dataset = open_videos(tmp_path, "a", [clip(tmp_path / f"{name}.mp4").name for name in "abc"])
+    train, test = ({frame.group for frame in dataset.frames(split)} for split in ("train", "test"))
+    assert train and test and train.isdisjoint(test) and len(train | test) == 3
+
+
+def test_caching_a_video_decodes_each_frame_once(clip, scene, tmp_path, decodes):
+    frames = open_videos(clip(tmp_path / "a.mp4", 100), "a", ["a.mp4"]).frames("train")
+    cached = CachedField(frames, "image", (48, 64)).open()
+    assert len(decodes) == len(frames)
+    assert all(np.abs(cached[index].astype(int) - scene(seed=index)).mean() < 2 for index in (0, 17, 64))
