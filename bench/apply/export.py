@@ -80,10 +80,10 @@ def export(module: Portable, task: str, path: Path) -> float:
         except OSError:
             raise
         except Exception as error:  # the exporters' errors share no base class
-            reason = str(error.__cause__ or error).strip().partition("\n")[0]
+            reason = str(error.__cause__ or error).strip().partition("\n")[0].partition(". ")[0]
             raise BenchError(
-                f"This method cannot be exported: {reason}\nIts prediction must be one pass through a network, "
-                "without a search or a branch on values."
+                "This method cannot be exported. Its prediction must be one pass through a network, without a search "
+                f"for a latent or a branch on values. Use `bench translate` or `bench predict`. (PyTorch: {reason})"
             ) from error
         finally:
             logging.disable(logging.NOTSET)

@@ -67,6 +67,21 @@ def test_the_model_sees_a_video_as_a_player_shows_it(clip, scene, tmp_path, degr
     assert np.abs(read.astype(int) - shown).mean() < 2
 
 
+@pytest.mark.parametrize("full_range", [False, True])
+def test_a_high_definition_cameras_colours_are_kept(bench, tmp_path, full_range):
+    colour, span = np.full((48, 64, 3), (200, 40, 90), np.uint8), 1 + full_range
+    with av.open(tmp_path / "a.mp4", "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48, colorspace=1, color_range=span)
+        frame = av.VideoFrame.from_ndarray(colour).reformat(
+            format="yuv420p", dst_colorspace="ITU709", dst_color_range=span
+        )
+        container.mux([*stream.encode(frame), *stream.encode()])
+    bench("translate", "identity", tmp_path / "a.mp4", tmp_path / "b.mp4")
+    (frame,) = video.decoded(tmp_path / "b.mp4")
+    assert (frame.colorspace, frame.color_range) == (1, span)
+    assert np.abs(video.upright(frame).astype(int) - video.read_frame(tmp_path / "a.mp4", 0)).max() <= 2
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_a_video_that_is_cut_short_is_refused(bench, clip, tmp_path, name):
     path = clip(tmp_path / name, 80)
