@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from bench import pipeline
+from bench import pipeline, reporting
 from bench.console import notice
 from bench.domains import is_demo
 from bench.errors import BenchError
@@ -70,6 +70,7 @@ def run(session: Session, plans: Sequence[Plan], table: str | None) -> None:
     for name in session.registry.tables:
         tables.write(session.registry, session.store, name)
     notice(f"CSV and LaTeX tables: {session.store.root / 'tables'}")
+    notice(f"Report: {reporting.refresh(session)}")
     if failures:
         raise BenchError("\n".join([f"{len(failures)} of {len(plans)} failed, and have no new score.", *failures]))
 

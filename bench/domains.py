@@ -109,14 +109,13 @@ class Domains:
         """Those that --test names, or else all that the data at hand allows."""
         benchmarks = [name for name, benchmark in self.registry.benchmarks.items() if benchmark.task == self.task]
         if given is not None:
-            return [self.test(next((b for b in benchmarks[1:] if self._suits(b, given)), benchmarks[0]), given)]
+            return [self.test(self._benchmark_for(given, benchmarks), given)]
         if self.task == "translation":
             return [self.test(name, self.specs["source"]) for name in benchmarks]
         tests = []
         for name in benchmarks:
             standard, target = self.registry.benchmarks[name].data, self.specs["target"]
-            own = name == benchmarks[0] or target == DEMO or self._suits(name, target)
-            if own and self._has_truth(name, target):
+            if (target == DEMO or name == self._benchmark_for(target, benchmarks)) and self._has_truth(name, target):
                 tests.append(self.test(name, target))
             elif standard in self.library.catalog.paths() and not is_demo(target):
                 tests.append(self.test(name, standard))
@@ -147,6 +146,9 @@ class Domains:
         except BenchError:
             return []
         return [] if twins[0].fields["image"].files == frames[0].fields["image"].files else twins
+
+    def _benchmark_for(self, spec: str, benchmarks: Sequence[str]) -> str:
+        return next((name for name in benchmarks[1:] if self._suits(name, spec)), benchmarks[0])
 
     def _suits(self, name: str, spec: str) -> bool:
         """Whether the dataset is laid out as the one that this benchmark was made for."""

@@ -11,7 +11,7 @@ import numpy as np
 from bench import sources
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import field_digests, fingerprint
-from bench.data.images import find_names, read_depth, read_photo
+from bench.data.images import find_names, read_depth
 from bench.errors import BenchError, some
 from bench.files import cache_folder, digest
 from bench.hub import model_folder
@@ -93,8 +93,8 @@ def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
     for frame in frames:
         fields = dict(frame.fields)
         for name, picture in FIELDS.items():
-            if source.estimated and picture in fields:
-                inverse = Field(partial(_estimated, source), fields[picture].files, (source.id,))
+            if source.estimated and (photo := fields.get(picture)):
+                inverse = Field(partial(_estimated, source, photo), photo.files, (*photo.options, source.id))
             elif not source.estimated and picture == "image":
                 depth = maps.get(frame.name) or fields["depth"]
                 inverse = replace(depth, reader=partial(_measured, depth))
@@ -121,14 +121,14 @@ def _depth_maps(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:
     return maps
 
 
-def estimate_files(source: DepthSource, pictures: Sequence[Path]) -> list[Path]:
+def estimate_files(source: DepthSource, pictures: Sequence[Field]) -> list[Path]:
     """Where the cache keeps each picture's inverse depth."""
     folder = cache_folder("depth", source.id)
-    frames = [Frame("", {"image": Field(read_photo, (picture,))}) for picture in pictures]
+    frames = [Frame("", {"image": picture}) for picture in pictures]
     return [folder / f"{key[:24]}.npy" for key in field_digests(frames, "image")]
 
 
-def _estimated(source: DepthSource, picture: Path, *_: object) -> np.ndarray:
+def _estimated(source: DepthSource, picture: Field, *_: object) -> np.ndarray:
     return np.load(estimate_files(source, [picture])[0]).astype(np.float32)
 
 

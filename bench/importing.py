@@ -20,7 +20,7 @@ from bench.engine.checkpoint import Position
 from bench.engine.trainer import finish
 from bench.errors import BenchError, some, unknown
 from bench.files import digest, file_digest
-from bench.plan import _version
+from bench.plan import version_of
 from bench.registry import Registry
 from bench.report.samples import IMPORTED
 from bench.schema.methods import Domain, Recipe, Settings
@@ -174,7 +174,7 @@ def convert(importer: Importer, checkpoints: Mapping[str, Checkpoint]) -> tuple[
     config = StageConfig(
         name=IMPORTED,
         objective=importer.objective,
-        version=digest([_version(importer.objective, 1), roles]),
+        version=digest([version_of(importer.objective, 1), roles]),
         params=importer.settings | {checkpoint.module: checkpoint.settings for checkpoint in checkpoints.values()},
         recipe=Recipe(size=importer.size, steps=0),
         seed=0,
@@ -258,9 +258,8 @@ def run(
     hashes = {file.path.name if distinct else str(file.path): file.sha256 for file in checkpoints.values()}
     folder = session.store.folder(config)
     with folder.claim(config):
-        if not (folder.done and folder.run().imported):
-            finish(folder, objective, Position(), 0, device)
-            folder.finish(folder.run().model_copy(update={"imported": hashes}))
+        if not folder.done:
+            finish(folder, objective, Position(), 0, device, imported=hashes)
 
     declared = session.registry.methods[name]
     entry = Entry(

@@ -118,6 +118,7 @@ def score(session: Session, config: StageConfig, test: Test, protocols: Sequence
             test=test.data,
             metrics=result.metrics,
             notes=result.notes,
+            code=sources.hashes([protocol.scorer]),
             details=result.details,
         )
         store.add_score(record, result.per_image)

@@ -99,8 +99,13 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
         },
         stages=tuple(job.config.id for job in jobs.values()),
         recipe=last.identify(seed=0),
+        code=sources.hashes(path for job in jobs.values() for path in _code(job.config)),
     )
     return Plan(entry, list(jobs.values()), tests)
+
+
+def _code(config: StageConfig) -> list[str]:
+    return [config.objective, *([config.depth.spec] if config.depth and config.depth.kind == "plugin" else [])]
 
 
 def _job(store: Store, domains: Domains, name: str, stage: Stage, seed: int, earlier: Mapping[str, Job]) -> Job:
@@ -122,7 +127,7 @@ def _job(store: Store, domains: Domains, name: str, stage: Stage, seed: int, ear
     config = StageConfig(
         name=name,
         objective=stage.objective,
-        version=_version(stage.objective, stage.version),
+        version=version_of(stage.objective, stage.version),
         params=params,
         recipe=_counted(settings.recipe_of(stage), [read.frames for read in reads.values()]),
         seed=seed,
@@ -206,7 +211,7 @@ def _counted(recipe: Recipe, frames: list[int]) -> Recipe:
     return recipe.model_copy(update={"steps": steps, "epochs": 0, "epoch": None})
 
 
-def _version(objective: str, declared: int) -> str:
+def version_of(objective: str, declared: int) -> str:
     """For an outside plugin, a hash of its source: edited code never gets the old code's run."""
     code = sources.in_use(objective)
     return str(declared) if code is None else digest([declared, code])

@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
@@ -10,12 +11,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from bench.console import notice
 from bench.errors import BenchError
 from bench.files import digest, file_digest
 
 OWN = {"bench", "bench_plugins"}  # their declared versions stand for their code
 
 _planned: dict[str, str] = {}
+_notice_once = cache(notice)
 
 
 def module_of(path: str) -> str:
@@ -74,6 +77,19 @@ def in_use(path: str) -> str | None:
         )
     _planned[module] = code
     return code
+
+
+def hashes(paths: Iterable[str]) -> dict[str, str]:
+    """Those of the outside code among the paths, for a record to keep."""
+    return {path: code for path in dict.fromkeys(paths) if (code := in_use(path))}
+
+
+def current(recorded: Mapping[str, str]) -> bool:
+    """Whether a record is from today's code. One whose plugin is no longer there stands."""
+    edited = [path for path, code in recorded.items() if on_disk(path) not in (None, code)]
+    for path in edited:
+        _notice_once(f"Leaving out the results of an earlier version of {path}.")
+    return not edited
 
 
 def imported(path: str) -> Any:

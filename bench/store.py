@@ -12,6 +12,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from bench import sources
 from bench.console import notice
 from bench.errors import BenchError
 from bench.files import atomic, write_text
@@ -127,9 +128,9 @@ class Store:
         return self.find(config.id) or StageFolder(self.root / "stages" / f"{config.name}-{config.id}")
 
     def entries(self) -> list[Entry]:
-        """Oldest first."""
+        """Oldest first, without those whose plugin has been edited since."""
         entries = (read_record(Entry, path) for path in self.root.glob("entries/[!.]*.json"))
-        return sorted(entries, key=lambda entry: entry.created)
+        return sorted((entry for entry in entries if sources.current(entry.code)), key=lambda entry: entry.created)
 
     def add_entry(self, entry: Entry) -> None:
         write_record(entry, self.root / "entries" / f"{entry.method}-{entry.id}.json")
@@ -138,6 +139,7 @@ class Store:
         """An entry's scores under every protocol and cap, oldest first."""
         paths = self.root.glob(f"scores/{entry.stages[-1]}/*/summary.json")
         scores = sorted((read_record(Score, path) for path in paths), key=lambda score: score.created)
+        scores = [score for score in scores if sources.current(score.code)]
         test = entry.test and entry.test.id
         return [score for score in scores if score.benchmark == entry.benchmark and score.test.id == test]
 

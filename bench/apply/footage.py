@@ -139,6 +139,6 @@ def _dataset(dataset: Dataset, role: str, split: str | None) -> Footage:
 
 
 def _check_size(path: Path) -> None:
-    with images._opened(path, images.PHOTO_FORMATS) as image:
+    with images.opened(path, images.PHOTO_FORMATS) as image:
         if min(image.size) < MIN_SIDE:
             raise BenchError(f"{path} is {image.width} x {image.height} pixels. Each side needs {MIN_SIDE} or more.")

@@ -21,7 +21,13 @@ OPTIONS = (
     click.option("--source", metavar="X", help=f"The source domain: {DATA}."),
     click.option("--target", metavar="X", help=f"The target domain: {DATA}."),
     click.option("--test", metavar="X", help="Score on this dataset instead."),
-    click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting, or STAGE.KEY."),
+    click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Change a setting, or STAGE.KEY; compare sweeps a,b,c.",
+    ),
     click.option(
         "--estimator", metavar="E", help="The depth model that judges translations.  [default: Depth Anything]"
     ),

@@ -40,7 +40,5 @@ def subjects(session: Session, task: str, request: Request) -> Iterator[Subject]
 
 
 def small(config: StageConfig) -> StageConfig:
-    """The stages that it starts from shrink with it, since their buffers may have the pictures' size."""
     recipe = config.recipe.model_copy(update={"batch": min(config.recipe.batch, BATCH), "micro_batch": None})
-    inputs = {name: given.model_copy(update={"stage": small(given.stage)}) for name, given in config.inputs.items()}
-    return shrunk(config.model_copy(update={"recipe": recipe, "inputs": inputs}))
+    return shrunk(config.model_copy(update={"recipe": recipe}))

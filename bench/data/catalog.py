@@ -61,7 +61,7 @@ class Catalog:
         paths = self.paths()
         if spec not in paths:
             return open_dataset(*self._folder(spec, paths), role)
-        if not paths[spec].is_dir():
+        if not paths[spec].exists():
             raise BenchError(f"'{spec}' was in {paths[spec]}, which is gone. Run `bench data add {spec} PATH`.")
         if spec not in ROLES:
             return open_dataset(paths[spec], spec, role)

@@ -23,7 +23,7 @@ natural = natsort_keygen(alg=ns.IGNORECASE)
 
 def read_photo(path: Path) -> np.ndarray:
     """uint8 RGB, H x W x 3: upright, 16 bits scaled to 8, and transparency laid over white."""
-    with _opened(path, PHOTO_FORMATS) as image:
+    with opened(path, PHOTO_FORMATS) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "F" or image.mode.startswith("I"):
             grey = np.asarray(image)
@@ -39,7 +39,7 @@ def read_depth(path: Path, units_per_metre: float = 256) -> np.ndarray:
     """float32 metres, H x W, 0 where unknown: from a 16-bit grey PNG, or from a .npy file in metres."""
     if Path(path).suffix.lower() == ".npy":
         return _read_metres(path)
-    with _opened(path, ("PNG",)) as image:
+    with opened(path, ("PNG",)) as image:
         if not image.mode.startswith("I"):
             raise BenchError(
                 f"{path} is not a 16-bit grey PNG (its mode is {image.mode}), and 8 bits cannot hold depth. "
@@ -50,7 +50,7 @@ def read_depth(path: Path, units_per_metre: float = 256) -> np.ndarray:
 
 def read_label(path: Path) -> np.ndarray:
     """uint8 H x W: a grey PNG's values, or a palette PNG's indices."""
-    with _opened(path, ("PNG",)) as image:
+    with opened(path, ("PNG",)) as image:
         values = np.asarray(image)
         if values.ndim != 2 or values.max() > 255:
             raise BenchError(
@@ -96,7 +96,7 @@ def _too_large(path: Path) -> BenchError:
 
 
 @contextmanager
-def _opened(path: Path, formats: tuple[str, ...]) -> Iterator[Image.Image]:
+def opened(path: Path, formats: tuple[str, ...]) -> Iterator[Image.Image]:
     """Pillow decodes lazily, so this also covers what goes wrong inside the block."""
     try:
         with Image.open(path, formats=formats) as image:

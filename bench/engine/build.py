@@ -2,12 +2,12 @@
 
 import inspect
 from pathlib import Path
-from pkgutil import resolve_name
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from bench import sources
 from bench.api import Objective, Setup
 from bench.errors import BenchError
 from bench.files import atomic, file_digest
@@ -22,10 +22,10 @@ def build(config: StageConfig, store: Store | None = None, fresh: bool = True) -
     inputs = {argument: built[given.stage.id].get_submodule(given.module) for argument, given in config.inputs.items()}
     frames = {str(domain): reads.frames for domain, reads in config.reads.items()}
     setup = Setup(config.recipe.size, config.recipe.batch, frames, config.depth is not None, fresh)
+    kind = sources.imported(config.objective)
     try:
-        kind = resolve_name(config.objective)
         inspect.signature(kind).bind(setup, **inputs, **config.params)
-    except (ImportError, AttributeError, TypeError) as error:
+    except TypeError as error:
         raise BenchError(f"The stage '{config.name}' cannot be built from {config.objective}: {error}") from error
     torch.default_generator.manual_seed(config.seed)
     return kind(setup, **inputs, **config.params)

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from bench import guides
 from bench.console import track
 from bench.data.dataset import Frame
-from bench.data.images import read_photo
 from bench.data.resize import resize_photo
 from bench.engine.build import load
 from bench.engine.device import Device
@@ -87,13 +86,16 @@ def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Dev
     """Estimate the depth of each picture that the frames' guides need and the cache lacks."""
     if not source.estimated:
         return
-    pictures = {frame.fields[name].files[0] for frame in frames for name in guides.FIELDS if name in frame.fields}
+    # In the frames' order, so that a video is decoded once.
+    pictures = dict.fromkeys(
+        frame.fields[picture] for frame in frames for name, picture in guides.FIELDS.items() if name in frame.fields
+    )
     files = dict(zip(pictures, guides.estimate_files(source, list(pictures)), strict=True))
     if not (missing := {file: picture for picture, file in files.items() if not file.exists()}):
         return
     estimate = estimator(source, store, device)
     for file, picture in track(missing.items(), f"Depth from {source.label}", len(missing)):
-        inverse = torch.from_numpy(estimate(read_photo(picture)))[None, None]
+        inverse = torch.from_numpy(estimate(picture.read()))[None, None]
         shrunk = F.interpolate(inverse, scale_factor=min(KEPT_SIDE / min(inverse.shape[2:]), 1), mode="area")
         with atomic(file) as partial:
             np.save(partial, shrunk[0, 0].numpy().astype(np.float16))

@@ -34,13 +34,15 @@ def noise_feed(config: StageConfig, device: Device) -> Feed:
 
 
 def shrunk(config: StageConfig) -> StageConfig:
+    """The stages that it starts from shrink with it, since their buffers may have the pictures' size."""
     (height, width), batch = config.recipe.size, config.recipe.batch
     while batch > 1 and batch * height * width > CPU_PIXELS:
         batch //= 2
     while height * width > CPU_PIXELS and height % 32 == width % 32 == 0 and min(height, width) >= 96:
         height, width = height // 2, width // 2
     recipe = config.recipe.model_copy(update={"size": (height, width), "batch": batch})
-    return config.model_copy(update={"recipe": recipe})
+    inputs = {name: given.model_copy(update={"stage": shrunk(given.stage)}) for name, given in config.inputs.items()}
+    return config.model_copy(update={"recipe": recipe, "inputs": inputs})
 
 
 def seconds_per_step(config: StageConfig, device: Device) -> float:

@@ -49,9 +49,18 @@ def train(job: Job, store: Store, device: Device) -> None:
         finish(folder, objective, position, sum(parameter.numel() for parameter in stepper.parameters), device)
 
 
-def finish(folder: StageFolder, objective: Objective, position: Position, parameters: int, device: Device) -> None:
+def finish(
+    folder: StageFolder,
+    objective: Objective,
+    position: Position,
+    parameters: int,
+    device: Device,
+    imported: dict[str, str] | None = None,
+) -> None:
     save_weights(objective, folder.weights)
-    folder.finish(provenance.record(folder, position, parameters, device))
+    folder.finish(
+        provenance.record(folder, position, parameters, device).model_copy(update={"imported": imported or {}})
+    )
 
 
 def _loop(config: StageConfig, folder: StageFolder, feed: Feed, stepper: Stepper, position: Position) -> None:

@@ -124,10 +124,12 @@ class Entry(Record):
     benchmark: Name | None = None
     test: DataRef | None = None
     """Both are None where there was nothing to score on."""
+    code: dict[ImportPath, str] = Field(default_factory=dict)
+    """The hash of each outside objective and depth source. The stages' ids cover them, so the entry's need not."""
 
     @property
     def id(self) -> str:
-        return digest(self.model_dump(mode="json", exclude={"created", "format"}))
+        return digest(self.model_dump(mode="json", exclude={"created", "format", "code"}))
 
 
 class Score(Record):
@@ -144,6 +146,8 @@ class Score(Record):
     metrics: dict[str, float | None]
     """None where there is no finite value; `notes` then says why, under the same key."""
     notes: dict[str, str] = Field(default_factory=dict)
+    code: dict[ImportPath, str] = Field(default_factory=dict)
+    """The hash of an outside scorer."""
     details: dict[str, JsonValue] = Field(default_factory=dict)
     """From the scorer: extractors, sample counts and warnings. From the evaluator: `parameters` (of the networks that
     predict), `images_per_second` and `device`."""

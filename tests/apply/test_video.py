@@ -3,12 +3,14 @@ import numpy as np
 import pytest
 import torch
 
+from bench import guides
 from bench.apply.depth import ClipDepth
 from bench.apply.footage import Movie
 from bench.apply.overlap import overlapped
 from bench.data import video
 from bench.data.cache import CachedField
 from bench.data.layouts.folders import open_videos
+from bench.session import Session
 
 
 def frames_of(path):
@@ -133,3 +135,29 @@ def test_caching_a_video_decodes_each_frame_once(clip, scene, tmp_path, decodes)
     cached = CachedField(frames, "image", (48, 64)).open()
     assert len(decodes) == len(frames)
     assert all(np.abs(cached[index].astype(int) - scene(seed=index)).mean() < 2 for index in (0, 17, 64))
+
+
+def test_a_guided_translator_trains_on_videos(bench, trained, clip, scene, tmp_path, decodes):
+    clear = clip(tmp_path / "clear.mp4", 40)
+    for name in 1, 2:
+        clip(tmp_path / "foggy" / f"{name}.mkv", photos=[scene(seed=100 * name + index) for index in range(6)])
+    bench("data", "add", "clear", clear)
+    bench(
+        "train",
+        "dabgan",
+        "--target",
+        tmp_path / "foggy",
+        "--set",
+        "steps=1",
+        "--set",
+        "depth=source-only",
+        "--preset",
+        "tiny",
+    )
+
+    assert decodes.count(clear) < 6 * 40
+    assert "video" in bench("data", "check", "clear").output
+    session = Session(trained)
+    source = guides.resolve(session.registry, session.store, "source-only")
+    first, second = guides.attach(session.catalog.open("clear", None).frames("train"), source)[:2]
+    assert not np.array_equal(first.fields["guide"].read(), second.fields["guide"].read())

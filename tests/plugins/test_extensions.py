@@ -75,7 +75,10 @@ def test_gasda_plus_a_term_reuses_its_stages_until_the_code_is_edited(bench, wor
 
     workshop.write("unrelated.py", "import mine")
     assert "Everything is trained" in bench(*own, "train", "mine", *QUICK).stderr
+    table = (*own, "table", "kitti-depth", "--format", "csv")
+    assert [row["method"] for row in measured(bench(*table))] == ["gasda", "mine"]
     workshop.write("constants.py", "SCALE = 2")
+    assert [row["method"] for row in measured(bench(*table))] == ["gasda"]
     assert "restart Python" in bench(*own, "train", "mine", *QUICK, fails=True).stderr
     workshop.forget()
     assert "To train: 1 of 4" in bench(*own, "train", "mine", *QUICK).stderr
@@ -87,6 +90,7 @@ def test_a_metric_with_its_own_table_or_in_a_built_in_one(bench, workshop, resul
     for step in 1, 3:
         workshop.forget()
         workshop.write("counts.py", SCORER.format(step=step))
+        assert not any(row["count"] for row in measured(bench(*own, "table", "counting", "--format", "csv")))
         bench(*own, "train", "source-only", *QUICK)
         (row,) = measured(bench(*own, "table", "counting", "--format", "csv"))
         assert float(row["count"]) == 8 * step

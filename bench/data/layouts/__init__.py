@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from bench.console import notice
+from bench.data import video
 from bench.data.dataset import Dataset
 from bench.data.images import SUFFIXES, entries, find_names
 from bench.data.layouts import cityscapes, folders, gasda, kitti_2015, kitti_raw, outside, own, vkitti
@@ -31,6 +32,8 @@ def open_dataset(path: Path, name: str, role: str | None) -> Dataset:
     if role is not None and role not in ROLES:
         raise unknown("role", role, ROLES)
     root = path.expanduser().resolve()
+    if root.is_file() and video.is_video(root):
+        return folders.open_videos(root, name, [root.name])
     if not root.is_dir():
         raise BenchError(f"{path} {'is a file' if root.exists() else 'does not exist'}. Give a dataset's folder.")
     if added := outside.open_dataset(root, name, role):
@@ -42,7 +45,12 @@ def open_dataset(path: Path, name: str, role: str | None) -> Dataset:
         if layout is own.LAYOUT:  # any folder may be called `images`, and hold anything
             _check_level(root / "images", find_names(root / "images"))
         return layout.open(root, name, role)
-    names = find_names(root)
+    files = find_names(root, (*SUFFIXES, *video.SUFFIXES))
+    names, clips = [file for file in files if not video.is_video(file)], list(filter(video.is_video, files))
+    if clips and not names:
+        return folders.open_videos(root, name, clips)
+    if clips:
+        _notice_once(f"{root} is read as a folder of pictures, without {some(clips, 3)}. Give videos their own folder.")
     _check_level(root, names)
     return folders.open_plain(root, name, names)
 
@@ -93,4 +101,5 @@ def _refusal(root: Path, fault: str) -> BenchError:
     found = sorted(entry.name + "/" * entry.is_dir() for entry in entries(root))
     shapes = [f"{layout.title}: {layout.shape}" for layout in (*LAYOUTS, *outside.layouts().values())]
     shapes += [gasda.SHAPE, f"{folders.PLAIN_TITLE}: only photographs ({', '.join(SUFFIXES)}), at any depth"]
+    shapes.append(f"{folders.VIDEO_TITLE}: one video, or a folder of only videos ({', '.join(video.SUFFIXES)})")
     return BenchError("\n  ".join([f"{root} {fault}.\nFound: {some(found, 8) or 'nothing'}.\nAccepted:", *shapes]))
