@@ -10,6 +10,7 @@ from bench import comparison, pipeline, registry, scoring, sides, testsets
 from bench.console import notice
 from bench.errors import BenchError
 from bench.report import differences, tables
+from bench.schedule import crew
 from bench.schema.methods import Settings
 from bench.schema.records import Entry
 from bench.selection import Selection, named_rows, plans
@@ -54,8 +55,13 @@ def compare(
     table: str | None,
     everything: bool,
     dry_run: bool,
+    devices: str | Sequence[str | int] | None = None,
 ) -> list[differences.Comparison]:
     """Print the tables, then each named side's differences from the first."""
+    listed = () if devices is None else crew.parse_devices(devices)
+    if listed and session.device_name:
+        raise BenchError("Give either --device, for one stage at a time, or --devices.")
+    session.device_name = listed[0] if listed else session.device_name
     named = list(dict.fromkeys(sides.method_or_path(session.registry, name) for name in names))
     methods = [name for name in named if isinstance(name, str)]
     only_predictions = bool(named) and not methods
@@ -65,11 +71,13 @@ def compare(
     chosen = plans(session, rows, selection, seeds)
     compared = sides.gather(session, named, chosen, selection)
     if chosen:
-        pipeline.announce(session, chosen)
+        workers = crew.choose(session, chosen, listed)
+        with workers.sharing_cores():
+            pipeline.announce(session, chosen, len(workers.devices))
+            if not dry_run:
+                comparison.run(session, chosen, table, workers)
     if dry_run:
         return []
-    if chosen:
-        comparison.run(session, chosen, table)
     found = sides.compare(session, compared) if len(compared) > 1 else []
     for one in found:
         click.echo(differences.render(one))

@@ -1,7 +1,8 @@
 """Many methods in one go: which to include, and each task's tables as soon as its methods are scored."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 
 from bench import pipeline, reporting
 from bench.console import notice
@@ -10,6 +11,9 @@ from bench.errors import BenchError
 from bench.plan import Plan
 from bench.registry import lookup
 from bench.report import tables
+from bench.schedule import local
+from bench.schedule.crew import Crew
+from bench.schedule.graph import Outcome, reason
 from bench.selection import Row, Selection, named_rows, standard_rows, table_rows, with_controls
 from bench.session import Session
 
@@ -52,19 +56,48 @@ def _fits(session: Session, name: str, selection: Selection) -> bool:
     return fits
 
 
-def run(session: Session, plans: Sequence[Plan], table: str | None) -> None:
-    """A method that fails stops no other; the failures are reported at the end."""
+def run(session: Session, plans: Sequence[Plan], table: str | None, crew: Crew) -> None:
+    """A stage that fails stops only what depends on it; the failures are reported at the end."""
+    jobs = pipeline.pending(session, plans)
+    with closing(local.train(session, jobs, crew)) as outcomes:
+        conclude(session, plans, table, _as_trained(plans, set(jobs), outcomes))
+
+
+def _as_trained(
+    plans: Sequence[Plan], unsettled: set[str], outcomes: Iterator[Outcome]
+) -> Iterator[tuple[Plan, str | None]]:
+    """Each plan once its stages have ended, with the first failure among them."""
+    waiting, failed = list(plans), dict[str, str | None]()
+    while waiting:
+        ready = next((i for i, plan in enumerate(waiting) if unsettled.isdisjoint(plan.entry.stages)), None)
+        if ready is None:
+            key, failed[key] = next(outcomes)
+            unsettled.remove(key)
+        else:
+            plan = waiting.pop(ready)
+            yield plan, next(filter(None, map(failed.get, plan.entry.stages)), None)
+
+
+def conclude(
+    session: Session, plans: Sequence[Plan], table: str | None, trained: Iterable[tuple[Plan, str | None]]
+) -> None:
+    """Score each plan as it comes, print each task's tables after its last plan, and write the files."""
     failures = []
-    for _, of_task in groupby(plans, key=lambda plan: plan.entry.task):
-        group = list(of_task)
-        for plan in group:
-            try:
-                pipeline.run(session, plan)
-            except BenchError as error:
-                failures.append(f"{plan.entry.label}, {plan.entry.task}, seed {plan.entry.seed}: {error}")
-                notice(f"Failed: {failures[-1]}")
-        for name in [] if table else _tables_of(session, group):
-            tables.show(tables.build(session.registry, session.store, name), ranked=True)
+    left = Counter(plan.entry.task for plan in plans)
+    for plan, failure in trained:
+        entry = plan.entry
+        try:
+            if not failure:
+                pipeline.enter(session, entry, plan.jobs[-1].config, plan.tests)
+        except Exception as error:
+            failure = reason(error)
+        if failure:
+            failures.append(f"{entry.label}, {entry.task}, seed {entry.seed}: {failure}")
+            notice(f"Failed: {failures[-1]}")
+        left[entry.task] -= 1
+        if not table and not left[entry.task]:
+            for name in _tables_of(session, [plan for plan in plans if plan.entry.task == entry.task]):
+                tables.show(tables.build(session.registry, session.store, name), ranked=True)
     if table:
         tables.show(tables.build(session.registry, session.store, table), ranked=True)
     for name in session.registry.tables:

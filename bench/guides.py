@@ -101,9 +101,13 @@ def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
             else:
                 continue
             form = partial(as_distance, metric=source.metric) if name == "distance" else as_guide
-            fields[name] = replace(inverse, reader=lambda *_, inverse=inverse, form=form: form(inverse.read()))
+            fields[name] = replace(inverse, reader=partial(_formed, form, inverse))
         attached.append(replace(frame, fields=fields))
     return attached
+
+
+def _formed(form: Callable[[np.ndarray], np.ndarray], inverse: Field, *_: object) -> np.ndarray:
+    return form(inverse.read())
 
 
 def _depth_maps(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:

@@ -1,7 +1,7 @@
 """The commands as Python functions, which `bench` exports. A mistake raises `bench.BenchError`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -50,6 +50,7 @@ def compare(
     seeds: int = 1,
     table: str | None = None,
     everything: bool = False,
+    devices: str | Sequence[str | int] | None = None,
     dry_run: bool = False,
     **options: Unpack[Options],
 ) -> list[Comparison]:
@@ -57,7 +58,7 @@ def compare(
 
     A method is a name, `name:ablation`, or the path of saved predictions.
     """
-    return commands.compare(*_begin(options), methods, seeds, table, everything, dry_run)
+    return commands.compare(*_begin(options), methods, seeds, table, everything, dry_run, devices)
 
 
 def score(

@@ -11,6 +11,7 @@ from bench.domains import Test
 from bench.errors import BenchError
 from bench.files import cache_folder, digest
 from bench.plan import Job, Plan
+from bench.schedule.graph import chains
 from bench.schema.records import Entry, Score, StageConfig
 from bench.schema.scoring import Protocol
 from bench.session import Session
@@ -24,7 +25,7 @@ def pending(session: Session, plans: Sequence[Plan]) -> dict[str, Job]:
     return {key: job for key, job in jobs.items() if not session.store.folder(job.config).done}
 
 
-def announce(session: Session, plans: Sequence[Plan]) -> None:
+def announce(session: Session, plans: Sequence[Plan], workers: int = 0) -> None:
     """Say what will be done and about how long it will take. Finding that out also tries each stage."""
     missing = pending(session, plans)
     if session.estimator:
@@ -51,9 +52,12 @@ def announce(session: Session, plans: Sequence[Plan]) -> None:
     if not missing:
         notice("Everything is trained already.")
         return
-    estimate = f"about {duration(total)}" if (total := math.fsum(seconds.values())) else "a few steps"
+    session.stage_seconds = seconds
+    total = max(math.fsum(seconds.values()) / max(workers, 1), *chains(missing, seconds).values())
+    estimate = f"about {duration(total)}" if total else "a few steps"
+    where = f"{workers} workers, each on {session.device.label}" if workers > 1 else session.device.label
     stages = {stage for plan in plans for stage in plan.entry.stages}
-    notice(f"To train: {len(missing)} of {len(stages)} stages, {estimate} on {session.device.label}.")
+    notice(f"To train: {len(missing)} of {len(stages)} stages, {estimate} on {where}.")
     if size := _cache_bytes(list(missing.values())):
         notice(f"Decoded images will take {size / 1e6:,.0f} MB in {cache_folder()}.")
 

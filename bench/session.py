@@ -27,6 +27,8 @@ class Session:
     libraries: dict[str, Library] = field(default_factory=dict)
     step_seconds: dict[str, float] = field(default_factory=dict)
     """Rehearsed times, which stages that differ only in seed share."""
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    """The estimated time left of each announced stage."""
 
     def __post_init__(self) -> None:
         self.registry, self.store, self.catalog = registry.load(), Store(self.results), Catalog(self.results)

@@ -104,9 +104,12 @@ class StageFolder:
             try:
                 yield
             except Exception as error:
-                with suppress(OSError):  # the error may be a full disk
-                    write_text(self.path / "error.txt", str(error) or repr(error))
+                self.fail(str(error) if isinstance(error, BenchError) else repr(error))
                 raise
+
+    def fail(self, reason: str) -> None:
+        with suppress(OSError):  # the reason may be a full disk
+            write_text(self.path / "error.txt", reason)
 
     def finish(self, run: Run) -> None:
         write_record(run, self.path / "run.json")

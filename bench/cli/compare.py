@@ -15,6 +15,7 @@ from bench.cli.options import begin, select
 @click.option("--seeds", type=click.IntRange(1, 1000), default=1, metavar="N", help="Train N seeds, from --seed on.")
 @click.option("--all", "everything", is_flag=True, help="Add the methods that are left out by default.")
 @click.option("--table", metavar="NAME", help="Train what fills this table.")
+@click.option("--devices", metavar="D,D", help="Train a stage on each at once, as in 0,1,2,3 or cpu,cpu.")
 @click.option("--json", "as_json", is_flag=True, help="Print the differences as JSON, and the tables as notices.")
 @select
 @click.pass_obj
@@ -24,6 +25,7 @@ def compare(
     seeds: int,
     everything: bool,
     table: str | None,
+    devices: str | None,
     as_json: bool,
     dry_run: bool,
     **options: Any,
@@ -37,6 +39,6 @@ def compare(
     from bench import commands
 
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        found = commands.compare(*begin(results, **options), methods, seeds, table, everything, dry_run)
+        found = commands.compare(*begin(results, **options), methods, seeds, table, everything, dry_run, devices)
     if as_json:
         click.echo(json.dumps([asdict(one) for one in found], indent=2))

@@ -1,0 +1,75 @@
+"""What runs in a worker process: one stage after another, until the main process has no more or is gone."""
+
+import io
+import os
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+from bench import registry
+from bench.console import console
+from bench.schedule.graph import reason
+from bench.store import Store
+
+GRACE_SECONDS = 120  # to end a step and save it
+
+
+class Notices(io.StringIO):
+    """The main process prints them, above its bars."""
+
+    def __init__(self, pipe: Connection) -> None:
+        super().__init__()
+        self.pipe = pipe
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):  # a stage still saves when nobody listens
+            self.pipe.send(("notice", text))
+        return len(text)
+
+
+def serve(pipe: Connection, lifeline: Connection, root: Path, name: str, precision: str | None, threads: int) -> None:
+    _stop_when_cut(lifeline)
+    console.file = Notices(pipe)
+    import torch
+
+    from bench.engine.device import Device
+    from bench.engine.trainer import train
+
+    torch.set_num_threads(threads)
+    registry.load()  # makes the code beside --registry files importable
+    with suppress(EOFError, ConnectionError):
+        while True:
+            job, failure = pipe.recv(), None
+            try:
+                train(job, Store(root), Device.choose(name, precision))
+            except Exception as error:
+                failure = reason(error)
+            if torch.cuda.is_initialized():
+                torch.cuda.empty_cache()
+            pipe.send(("outcome", failure))
+
+
+def leave(number: int, _: object) -> None:
+    raise SystemExit(128 + number)
+
+
+def _stop_when_cut(lifeline: Connection) -> None:
+    """The line is cut when the main process closes it or dies. The trainer then gets one SIGTERM, and saves."""
+
+    def watch(signals: socket.socket, _kept_open: socket.socket) -> None:
+        wait([lifeline])
+        if not wait([signals], timeout=0.2):  # Ctrl-C reaches us too, and a second signal would skip the saving
+            os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, leave)
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.fileno())
+    threading.Thread(target=watch, args=(reader, writer), daemon=True).start()
