@@ -15,6 +15,8 @@ from bench.plan import Job
 from bench.schedule import worker
 from bench.schedule.crew import Crew
 from bench.schedule.graph import Graph, Outcome, reason
+from bench.schedule.packing import pack
+from bench.schedule.stopping import leave
 from bench.session import Session
 
 
@@ -135,10 +137,8 @@ class Pool:
         return process, ours
 
     def _hand_over(self, job: Job, process: Any, pipe: Any) -> str | None:
-        import cloudpickle  # a plugin's reader may be a lambda
-
         with suppress(EOFError, ConnectionError):
-            pipe.send_bytes(cloudpickle.dumps(job))
+            pipe.send_bytes(pack(job))
             while (message := pipe.recv())[0] == "notice":
                 # Indented lines tell of progress, for which a terminal has the bars.
                 if message[1] and not (console.is_terminal and message[1].startswith(" ")):
@@ -158,7 +158,7 @@ def _leaving_on_sigterm() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, worker.leave)
+    before = signal.signal(signal.SIGTERM, leave)
     try:
         yield
     finally:

@@ -2,8 +2,6 @@
 
 import io
 import os
-import signal
-import socket
 import threading
 import time
 from contextlib import suppress
@@ -13,6 +11,7 @@ from pathlib import Path
 from bench import registry
 from bench.console import console
 from bench.schedule.graph import reason
+from bench.schedule.stopping import Stopper
 from bench.store import Store
 
 GRACE_SECONDS = 120  # to end a step and save it
@@ -32,7 +31,7 @@ class Notices(io.StringIO):
 
 
 def serve(pipe: Connection, lifeline: Connection, root: Path, name: str, precision: str | None, threads: int) -> None:
-    _stop_when_cut(lifeline)
+    threading.Thread(target=_stop_when_cut, args=(lifeline, Stopper()), daemon=True).start()
     console.file = Notices(pipe)
     import torch
 
@@ -53,23 +52,10 @@ def serve(pipe: Connection, lifeline: Connection, root: Path, name: str, precisi
             pipe.send(("outcome", failure))
 
 
-def leave(number: int, _: object) -> None:
-    raise SystemExit(128 + number)
-
-
-def _stop_when_cut(lifeline: Connection) -> None:
-    """The line is cut when the main process closes it or dies. The trainer then gets one SIGTERM, and saves."""
-
-    def watch(signals: socket.socket, _kept_open: socket.socket) -> None:
-        wait([lifeline])
-        if not wait([signals], timeout=0.2):  # Ctrl-C reaches us too, and a second signal would skip the saving
-            os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(GRACE_SECONDS)
-        os._exit(1)
-
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, leave)
-    reader, writer = socket.socketpair()
-    writer.setblocking(False)
-    signal.set_wakeup_fd(writer.fileno())
-    threading.Thread(target=watch, args=(reader, writer), daemon=True).start()
+def _stop_when_cut(lifeline: Connection, stopper: Stopper) -> None:
+    """The line is cut when the main process closes it or dies."""
+    wait([lifeline])
+    time.sleep(0.2)  # a signal that was sent to all our processes arrives first
+    stopper.stop()
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
