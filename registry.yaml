@@ -21,10 +21,10 @@ presets:
     budgets:
       translation: {size: [64, 64], margin: 8, width: 16, blocks: 3, steps: 300, lr_scale: 5}
       latent: {size: [64, 64], test_size: [64, 64], width: 16, batch: 8, steps: 300, inversion_steps: 20, half_life: 160}
-      adaptation: {size: [48, 160], width: 8, blocks: 2, grid: [3, 10], max_depth: 80.0, lr_scale: 20}
+      adaptation: {size: [48, 160], width: 8, blocks: 2, grid: [3, 10], max_depth: 80.0, hold: 0.5, halve_at: []}
       style: {batch: 1, steps: 300, lr_scale: 5}
-      task: {batch: 4, steps: 200}
-      contrast: {batch: 8, steps: 50}
+      task: {batch: 4, steps: 250, lr_scale: 60}
+      contrast: {batch: 8, steps: 50, lr_scale: 20}
       joint: {batch: 2, steps: 50, lr_scale: 1}
   small:
     description: minutes a stage on a CPU
@@ -32,10 +32,10 @@ presets:
     budgets:
       translation: {size: [128, 128], margin: 16, width: 16, blocks: 4, steps: 1000, lr_scale: 5}
       latent: {size: [64, 64], test_size: [128, 128], width: 32, batch: 16, steps: 1000, inversion_steps: 50, half_life: 1000}
-      adaptation: {size: [96, 320], width: 8, blocks: 3, grid: [6, 20], max_depth: 80.0, lr_scale: 20}
+      adaptation: {size: [96, 320], width: 8, blocks: 3, grid: [6, 20], max_depth: 80.0, hold: 0.5, halve_at: []}
       style: {batch: 1, steps: 800, lr_scale: 5}
-      task: {batch: 4, steps: 800}
-      contrast: {batch: 8, steps: 200}
+      task: {batch: 4, steps: 800, lr_scale: 40}
+      contrast: {batch: 8, steps: 200, lr_scale: 20}
       joint: {batch: 2, steps: 200, lr_scale: 1}
   paper:
     description: the papers' networks and schedules; days on a GPU

@@ -1,7 +1,7 @@
 """Which datasets a command trains and tests on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -126,6 +126,8 @@ class Domains:
         benchmark = self.registry.benchmarks[name]
         dataset = self.library.open(spec, benchmark.data)
         frames = require(dataset, "test", ["image", *(protocols(benchmark)[0][1].reads if truth is None else truth)])
+        # A test frame's right view may be absent, and nothing may depend on it.
+        frames = [replace(one, fields={key: one.fields[key] for key in one.fields if key != "right"}) for one in frames]
         reference: list[Frame] = []
         if self.task == "translation":
             target = self.dataset("target")

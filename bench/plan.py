@@ -71,6 +71,8 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
             raise BenchError(f"{request.method} has no style stage for {domains.task}, so it takes no translator.")
         changed |= {} if name in own else {"translator": name}
 
+    for domain in domains.specs:  # a wrong folder is named before anything is fetched for it
+        domains.dataset(domain)
     jobs: dict[str, Job] = {}
     for name, stage in stages.items():
         jobs[name] = _job(store, domains, name, stage, request.seed, jobs)

@@ -8,6 +8,8 @@ from hypothesis import settings
 from bench import registry
 from bench.cli import main
 from bench.schema.methods import DemoData
+from bench.selection import Selection, named_rows, plans
+from bench.session import Session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -59,3 +61,15 @@ def small_demo(isolated):
             few = DemoData(size=(48, 160), train=16, test=8)
             patch.setitem(presets, name, preset.model_copy(update={"demo": few}))
         yield
+
+
+@pytest.fixture
+def plan_of(results):
+    """A method's plan on the demo scenes. Keyword arguments are the command's options, or else settings."""
+
+    def make(method, **given):
+        options = {key: given.pop(key) for key in ("task", "ablation", "preset", "source", "target") if key in given}
+        session, selection = Session(results), Selection(settings=given, **options)
+        return plans(session, named_rows(session.registry, [method], selection), selection)[0]
+
+    return make
