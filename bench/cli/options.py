@@ -1,5 +1,6 @@
 """The options that choose what is trained, and where."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -41,6 +42,10 @@ def select(command: F) -> F:
     for option in reversed(OPTIONS):
         command = option(command)
     return command
+
+
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
 def begin(

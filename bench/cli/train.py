@@ -1,9 +1,10 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from bench.cli.options import begin, select
+from bench.cli.options import begin, select, under_torchrun
 
 
 @click.command()
@@ -14,4 +15,13 @@ def train(results: Path, method: str, dry_run: bool, **options: Any) -> None:
     """Train or resume every stage that METHOD needs, then score it."""
     from bench import commands
 
-    commands.train(*begin(results, **options), method, dry_run)
+    session, selection = begin(results, **options)
+    run = partial(commands.train, session, selection, method, dry_run)
+    if not under_torchrun():
+        run()
+        return
+    from bench.engine.launch import together
+    from bench.selection import named_rows, plans
+
+    rows = named_rows(session.registry, [method], selection)
+    together(session.store, session.device, lambda: plans(session, rows, selection)[0], run)

@@ -1,6 +1,7 @@
 """Where and how a stage computes. None of it is part of a stage's id."""
 
 import ctypes
+import os
 import platform
 import re
 from contextlib import suppress
@@ -36,9 +37,13 @@ class Device:
         if name == "cpu":
             _keep_freed_memory()
             return cls(torch.device("cpu"), precision or "float32")
-        index = int(name.partition(":")[2] or 0)
+        if ":" in name and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+            raise BenchError(f"--device {name} would put every rank on one GPU. Choose GPUs with CUDA_VISIBLE_DEVICES.")
+        index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
         if index >= torch.cuda.device_count():
-            raise BenchError(f"--device {name}: PyTorch finds {torch.cuda.device_count()} GPUs. Try --device cpu.")
+            raise BenchError(
+                f"--device cuda:{index}: PyTorch finds {torch.cuda.device_count()} GPUs. Try --device cpu."
+            )
         torch.cuda.set_device(index)
         torch.backends.cudnn.benchmark = True
         native = torch.cuda.is_bf16_supported(including_emulation=False)

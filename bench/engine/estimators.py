@@ -1,21 +1,25 @@
 """Depth estimators: a transformers model such as Depth Anything, or a depth method trained here."""
 
+import zlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from filelock import FileLock
 
 from bench import guides
 from bench.console import track
-from bench.data.dataset import Frame
+from bench.data.dataset import Field, Frame
 from bench.data.resize import resize_photo
 from bench.engine.build import load
 from bench.engine.device import Device
 from bench.engine.feed import to_view
 from bench.engine.inference import evaluating, test_size
 from bench.errors import BenchError
-from bench.files import atomic
+from bench.files import atomic, cache_folder
 from bench.hub import model_folder
 from bench.schema.records import DepthSource
 from bench.store import Store
@@ -83,7 +87,7 @@ def _pretrained(source: DepthSource, device: Device) -> Callable[[np.ndarray], t
 
 
 def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Device) -> None:
-    """Estimate the depth of each picture that the frames' guides need and the cache lacks."""
+    """Estimate the depth of each picture that the frames' guides need and the cache lacks, or holds damaged."""
     if not source.estimated:
         return
     # In the frames' order, so that a video is decoded once.
@@ -91,11 +95,32 @@ def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Dev
         frame.fields[picture] for frame in frames for name, picture in guides.FIELDS.items() if name in frame.fields
     )
     files = dict(zip(pictures, guides.estimate_files(source, list(pictures)), strict=True))
-    if not (missing := {file: picture for picture, file in files.items() if not file.exists()}):
+    if not (missing := {file: picture for picture, file in files.items() if not _intact(file)}):
         return
-    estimate = estimator(source, store, device)
+    with FileLock(cache_folder("depth", source.id) / "lock"):
+        if missing := {file: picture for file, picture in missing.items() if not _intact(file)}:
+            _estimate(source, missing, estimator(source, store, device))
+
+
+def _estimate(source: DepthSource, missing: dict[Path, Field], estimate: Estimate) -> None:
     for file, picture in track(missing.items(), f"Depth from {source.label}", len(missing)):
         inverse = torch.from_numpy(estimate(picture.read()))[None, None]
         shrunk = F.interpolate(inverse, scale_factor=min(KEPT_SIDE / min(inverse.shape[2:]), 1), mode="area")
-        with atomic(file) as partial:
-            np.save(partial, shrunk[0, 0].numpy().astype(np.float16))
+        values = shrunk[0, 0].numpy().astype(np.float16)
+        with atomic(file) as partial, partial.open("wb") as stream:
+            np.save(stream, values)
+            stream.write(_checksum(values))
+
+
+def _checksum(values: np.ndarray) -> bytes:
+    """It follows the array in its file, where NumPy does not look."""
+    return zlib.crc32(values.tobytes(), zlib.crc32(f"{values.dtype.str}{values.shape}".encode())).to_bytes(4)
+
+
+def _intact(file: Path) -> bool:
+    """A file that has lost only its checksum still holds the whole array."""
+    try:
+        with file.open("rb") as stream:
+            return _checksum(np.lib.format.read_array(stream)).startswith(stream.read())
+    except (FileNotFoundError, ValueError, TypeError, SyntaxError, TokenError):
+        return False

@@ -1,17 +1,19 @@
 """Batches as a function of the seed and the step alone, which is what makes a resumed run exact."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bench import guides
 from bench.api import Batch, View
-from bench.data.cache import PHOTOS, CachedField
+from bench.data.cache import PHOTOS, CachedField, Rows
 from bench.data.dataset import Frame
 from bench.engine.augment import DRAWS, augment
 from bench.engine.device import Device
+from bench.engine.distributed import ALONE, Ranks
 from bench.schema.methods import Domain
 from bench.schema.records import StageConfig
 
@@ -52,20 +54,32 @@ def _order(seed: int, domain: int, epoch: int, frames: int) -> np.ndarray:
 class Feed:
     """Each domain is shuffled by itself, and goes through all its frames before it repeats one."""
 
-    def __init__(self, config: StageConfig, arrays: Mapping[Domain, Mapping[str, np.ndarray]], device: Device) -> None:
+    def __init__(
+        self, config: StageConfig, arrays: Mapping[Domain, Mapping[str, np.ndarray | Rows]], device: Device
+    ) -> None:
         self.config, self.arrays, self.device = config, arrays, device
 
     @classmethod
-    def of(cls, config: StageConfig, frames: Mapping[Domain, Sequence[Frame]], device: Device) -> "Feed":
-        fields = stage_fields(config, frames)
-        arrays = {domain: {name: field.open() for name, field in fields[domain].items()} for domain in fields}
+    def of(
+        cls,
+        config: StageConfig,
+        frames: Mapping[Domain, Sequence[Frame]],
+        device: Device,
+        estimate: Callable[[Sequence[Frame]], None],
+    ) -> "Feed":
+        """`estimate` is called only for frames whose guide has to be decoded, so a warm start reads no estimates."""
+        arrays = {
+            domain: {name: field.open(estimate if name in guides.FIELDS else None) for name, field in fields.items()}
+            for domain, fields in stage_fields(config, frames).items()
+        }
         return cls(config, arrays, device)
 
-    def batch(self, step: int) -> Batch:
-        source, target = (self._view(domain, step) if domain in self.arrays else {} for domain in DOMAINS)
+    def batch(self, step: int, ranks: Ranks = ALONE) -> Batch:
+        """One rank's slice of the step's batch, which is the same for any number of ranks."""
+        source, target = (self._view(domain, step, ranks) if domain in self.arrays else {} for domain in DOMAINS)
         return Batch(source, target, torch.full((), step / self.config.steps, device=self.device.where), {})
 
-    def _view(self, domain: Domain, step: int) -> View:
+    def _view(self, domain: Domain, step: int, ranks: Ranks) -> View:
         recipe, seed, arrays = self.config.recipe, self.config.seed, self.arrays[domain]
         number, frames = DOMAINS.index(domain), len(arrays["image"])
         samples = range(step * recipe.batch, (step + 1) * recipe.batch)
@@ -75,13 +89,17 @@ class Feed:
         corners = random.integers(recipe.margin + 1, size=(recipe.batch, 2))
         if recipe.crop == "centre":
             corners[:] = recipe.margin // 2
+        indices, draws, corners = (np.split(drawn, ranks.size)[ranks.rank] for drawn in (indices, draws, corners))
 
         height, width = recipe.size
-        windows = [
-            np.s_[i, top : top + height, left : left + width] for i, (top, left) in zip(indices, corners, strict=True)
-        ]
+        windows = [np.s_[top : top + height, left : left + width] for top, left in corners]
         rows = {
-            field: array[indices] if array.ndim == 1 else np.stack([array[window] for window in windows])
+            field: np.stack(
+                [
+                    array[i] if len(array.shape) == 1 else array[i][window]
+                    for i, window in zip(indices, windows, strict=True)
+                ]
+            )
             for field, array in arrays.items()
         }
         view = augment(to_view(rows, self.device), self.device.send(draws), recipe)

@@ -39,7 +39,7 @@ def views(config: StageConfig, frames: Sequence[Frame], device: Device) -> Itera
     fields = ["image", "guide", "distance"] if config.depth else ["image"]
     arrays = {name: field.open() for name, field in cached_fields(frames, fields, test_size(config)).items()}
     for start in range(0, len(frames), BATCH):
-        yield to_view({name: np.array(array[start : start + BATCH]) for name, array in arrays.items()}, device)
+        yield to_view({name: array[start : start + BATCH] for name, array in arrays.items()}, device)
 
 
 def to_arrays(predicted: Tensor) -> np.ndarray:

@@ -7,6 +7,7 @@ from PIL import Image
 
 from bench.api import Objective
 from bench.data.colours import paint
+from bench.engine.distributed import Ranks
 from bench.engine.feed import Feed, to_photos
 from bench.engine.inference import evaluating, to_arrays
 from bench.files import atomic
@@ -14,11 +15,11 @@ from bench.files import atomic
 SAMPLES = 4
 
 
-def preview(objective: Objective, feed: Feed, path: Path) -> None:
+def preview(objective: Objective, feed: Feed, path: Path, ranks: Ranks) -> None:
     """The first training images of each domain, each beside what the objective now makes of it."""
     if type(objective).predict is Objective.predict:
         return
-    batches = [feed.batch(step) for step in range(-(-SAMPLES // feed.config.recipe.batch))]
+    batches = [feed.batch(step, ranks) for step in range(-(-SAMPLES // ranks.share(feed.config)))]
     columns = []
     for domain in feed.arrays:
         views = [{name: value[:SAMPLES] for name, value in getattr(batch, domain).items()} for batch in batches]

@@ -15,7 +15,7 @@ from bench.store import StageFolder
 PACKAGES = ("drivebench", "torch", "numpy", "pillow", "timm")
 
 
-def record(folder: StageFolder, position: Position, parameters: int, device: Device) -> Run:
+def record(folder: StageFolder, position: Position, parameters: int, device: Device, world_size: int) -> Run:
     return Run(
         steps=position.step,
         weights_sha256=file_digest(folder.weights),
@@ -24,6 +24,7 @@ def record(folder: StageFolder, position: Position, parameters: int, device: Dev
         peak_memory_mb=device.peak_memory_mb() if position.step else None,
         device=device.label,
         precision=device.precision,
+        world_size=world_size,
         commit=_commit(),
         versions={"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
     )

@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from bench.data.cache import CachedField
+from bench.engine import distributed
 from bench.engine.build import build
 from bench.engine.device import Device
 from bench.engine.feed import Feed
@@ -46,9 +47,11 @@ def shrunk(config: StageConfig) -> StageConfig:
 
 
 def seconds_per_step(config: StageConfig, device: Device) -> float:
-    """0 for a stage so short that timing it would take as long as training it."""
+    """0 for a stage so short that timing it would take as long as training it. One rank's share is timed."""
+    share = distributed.current().share(config) if config.steps else config.recipe.batch
     with memory_errors(config):
         objective = build(config)
+        config = config.model_copy(update={"recipe": config.recipe.model_copy(update={"batch": share})})
         if config.steps <= FEW_STEPS:
             return 0
         small = config if device.cuda else shrunk(config)

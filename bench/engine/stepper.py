@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bench.api import Adam, Batch, Objective, Phase, Step
 from bench.engine.device import Device
+from bench.engine.distributed import ALONE, Ranks
 from bench.schema.methods import Recipe
 
 Losses = Callable[[Batch], Step]
@@ -34,9 +35,15 @@ def pieces(batch: Batch, size: int, piece: int) -> Iterator[tuple[Batch, float]]
 
 class Stepper:
     def __init__(
-        self, objective: Objective, recipe: Recipe, device: Device, compiler: Callable[[Losses], Losses] | None = None
+        self,
+        objective: Objective,
+        recipe: Recipe,
+        device: Device,
+        compiler: Callable[[Losses], Losses] | None = None,
+        ranks: Ranks = ALONE,
     ) -> None:
         self.objective, self.recipe, self.device = device.place(objective), recipe, device
+        self.ranks, self.samples = ranks, recipe.batch // ranks.size
         self.phases = objective.phases()
         self.optimisers = {adam: self._optimiser(adam) for phase in self.phases for adam in phase.optimisers}
         self.parameters = list(dict.fromkeys(parameter for adam in self.optimisers for parameter in adam.parameters))
@@ -63,11 +70,14 @@ class Stepper:
             for function in functions:
                 batch = self._accumulate(function, batch, losses)
             for adam in phase.optimisers:
+                self.ranks.average_gradients(adam.parameters)
                 self.optimisers[adam].param_groups[0]["lr"] = adam.lr * factor
                 self.optimisers[adam].step()
                 self.optimisers[adam].zero_grad()
-        with torch.no_grad():
-            self.objective.after_step(batch)
+        if type(self.objective).after_step is not Objective.after_step:
+            with torch.no_grad():
+                self.objective.after_step(self.ranks.whole(batch))
+        self.ranks.average(list(losses.values()))
         return losses
 
     def _activate(self, phase: Phase) -> None:
@@ -81,7 +91,7 @@ class Stepper:
     def _accumulate(self, function: Losses, batch: Batch, losses: dict[str, Tensor]) -> Batch:
         """Add one function's gradients and losses to the totals, and return the batch with what it kept."""
         kept = []
-        for piece, share in pieces(batch, self.recipe.batch, self.recipe.micro_batch or self.recipe.batch):
+        for piece, share in pieces(batch, self.samples, self.recipe.micro_batch or self.samples):
             with self.device.autocast():
                 result = function(piece)
             terms = torch.stack([term.float() for term in result.losses.values()]) * share
@@ -96,14 +106,19 @@ class Stepper:
         return dict(self.objective.named_parameters()) | dict(self.objective.named_buffers())
 
     def state(self) -> dict[str, Any]:
+        """All ranks call this together, and rank 0 gets the whole: ranks differ only in their buffers."""
         return {
+            "other_ranks": self.ranks.others(dict(self.objective.named_buffers())),
             "tensors": {name: value.detach() for name, value in self.tensors().items()},
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers.values()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """A rank that the saved run did not have starts from the buffers of one that it had."""
+        buffers = [{}, *state.get("other_ranks", [])]
+        tensors = state["tensors"] | buffers[self.ranks.rank % len(buffers)]
         with torch.no_grad():
             for name, value in self.tensors().items():
-                value.copy_(state["tensors"][name])
+                value.copy_(tensors[name])
         for optimiser, saved in zip(self.optimisers.values(), state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)

@@ -3,17 +3,19 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 
 from bench.api import Objective
 from bench.console import duration, notice, progress_bar
-from bench.engine import checkpoint, estimators, provenance
+from bench.data.dataset import Frame
+from bench.engine import checkpoint, distributed, estimators, provenance
 from bench.engine.build import build, save_weights
 from bench.engine.checkpoint import Position
 from bench.engine.device import Device
+from bench.engine.distributed import ALONE, Ranks
 from bench.engine.feed import Feed
 from bench.engine.monitor import Monitor, diverged
 from bench.engine.pictures import preview
@@ -23,30 +25,52 @@ from bench.plan import Job
 from bench.schema.records import StageConfig
 from bench.store import StageFolder, Store
 
-CHECKPOINT_SECONDS = 10.0  # at least; large checkpoints are spaced so that saving takes a fiftieth of the time
+CHECKPOINT_SECONDS = 10.0  # at least
+CHECKPOINT_SPACING = 50  # large checkpoints are spaced so that saving takes a fiftieth of the time
 
 
 def train(job: Job, store: Store, device: Device) -> None:
     """Bring a stage to its end, from its checkpoint if it has one. The stages that it starts from must be done."""
     config, folder = job.config, store.folder(job.config)
+    ranks = distributed.current() if config.steps else ALONE
     with folder.claim(config), memory_errors(config):
         if folder.done:
             return
-        if config.depth:
-            estimators.fill(config.depth, [frame for frames in job.frames.values() for frame in frames], store, device)
-        feed = Feed.of(config, job.frames, device)
-        device.reset_peak_memory()
-        objective = build(config, store)
-        compiler = (lambda losses: torch.compile(losses, dynamic=False)) if device.compiles(config.steps) else None
-        torch.compiler.reset()  # stages share functions, and each one's recompilations count towards a limit
-        stepper = Stepper(objective, config.recipe, device, compiler)
-        position = checkpoint.restore(folder.checkpoint, stepper)
+        feed, stepper, position = _prepare(job, store, device, ranks)
         if position.step:
             notice(f"Resuming {folder.path.name} from step {position.step} of {config.steps}.")
         if config.steps:
-            _loop(config, folder, feed, stepper, position)
+            ranks.broadcast(config.id)
+            with progress_bar() as bar:
+                _loop(folder, feed, stepper, position, Monitor(config, folder, position, bar))
             notice(f"Trained {folder.path.name} in {duration(position.seconds)}.")
-        finish(folder, objective, position, sum(parameter.numel() for parameter in stepper.parameters), device)
+        parameters = sum(parameter.numel() for parameter in stepper.parameters)
+        finish(folder, stepper.objective, position, parameters, device, world_size=ranks.size)
+
+
+def assist(job: Job, store: Store, device: Device, ranks: Ranks) -> None:
+    """Take part in the stage that rank 0 has claimed, and write nothing to the store."""
+    folder = store.folder(job.config)
+    if not folder.path.exists():
+        raise BenchError(f"It cannot see {folder.path}. Give --results a folder that all nodes share.")
+    with memory_errors(job.config):
+        _loop(folder, *_prepare(job, store, device, ranks), None)
+
+
+def _prepare(job: Job, store: Store, device: Device, ranks: Ranks) -> tuple[Feed, Stepper, Position]:
+    config = job.config
+
+    def estimate(frames: Sequence[Frame]) -> None:
+        assert config.depth
+        estimators.fill(config.depth, frames, store, device)
+
+    feed = Feed.of(config, job.frames, device, estimate)
+    device.reset_peak_memory()
+    objective = build(config, store)
+    compiler = (lambda losses: torch.compile(losses, dynamic=False)) if device.compiles(config.steps) else None
+    torch.compiler.reset()  # stages share functions, and each one's recompilations count towards a limit
+    stepper = Stepper(objective, config.recipe, device, compiler, ranks)
+    return feed, stepper, checkpoint.restore(store.folder(config).checkpoint, stepper)
 
 
 def finish(
@@ -56,35 +80,51 @@ def finish(
     parameters: int,
     device: Device,
     imported: dict[str, str] | None = None,
+    world_size: int = 1,
 ) -> None:
     save_weights(objective, folder.weights)
     folder.finish(
-        provenance.record(folder, position, parameters, device).model_copy(update={"imported": imported or {}})
+        provenance.record(folder, position, parameters, device, world_size).model_copy(
+            update={"imported": imported or {}}
+        )
     )
 
 
-def _loop(config: StageConfig, folder: StageFolder, feed: Feed, stepper: Stepper, position: Position) -> None:
-    with progress_bar() as bar, _stop_requests() as stop:
-        monitor = Monitor(config, folder, position, bar)
+def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position, monitor: Monitor | None) -> None:
+    """Every rank runs this. Only rank 0 has a monitor, and its clock says when to save."""
+    config, ranks = feed.config, stepper.ranks
+    if ranks.broadcast(position.step) != position.step:
+        raise BenchError(f"It sees another {folder.checkpoint} than rank 0. All nodes must share the results folder.")
+    ranks.start_equal(stepper.objective)
+    with _stop_requests(patient=ranks.size > 1) as requests:
         origin = time.monotonic() - position.seconds
         next_save = position.seconds + CHECKPOINT_SECONDS
         while position.step < config.steps:
-            stepper.device.seed(config.seed, position.step)
-            losses = stepper(feed.batch(position.step), position.step)
+            batch = feed.batch(position.step, ranks)  # before seeding: mending the cache may build an estimator
+            stepper.device.seed(config.seed, position.step, *([ranks.rank] if ranks.rank else []))
+            losses = stepper(batch, position.step)
             position.step, position.seconds = position.step + 1, time.monotonic() - origin
-            monitor.add(losses, position)
+            if monitor:
+                monitor.add(losses, position)
 
-            last = position.step == config.steps
-            if last or stop or position.seconds >= next_save:
-                monitor.flush(position)
+            stop, due = ranks.highest(max(requests, default=0), ranks.leads and position.seconds >= next_save)
+            if stop or due or position.step == config.steps:
+                if monitor:
+                    monitor.flush(position)
                 _check_weights(config, stepper, position)
                 started = time.monotonic()
                 checkpoint.save(folder.checkpoint, stepper, position)
                 if stop:
                     notice(f"Stopped {folder.path.name} at step {position.step}. The same command continues it.")
-                    raise SystemExit(128 + stop[0])
-                preview(stepper.objective, feed, folder.path / "preview.png")
-                next_save = position.seconds + max(CHECKPOINT_SECONDS, 50 * (time.monotonic() - started))
+                    ranks.wait()  # torchrun ends every rank as soon as one leaves
+                    raise SystemExit(128 + stop)
+                if monitor:
+                    preview(stepper.objective, feed, folder.path / "preview.png", ranks)
+                next_save = position.seconds + max(
+                    CHECKPOINT_SECONDS, CHECKPOINT_SPACING * (time.monotonic() - started)
+                )
+    ranks.merge_buffers(stepper.objective)
+    if monitor:
         monitor.emit("finish", {"step": position.step})
 
 
@@ -97,8 +137,11 @@ def _check_weights(config: StageConfig, stepper: Stepper, position: Position) ->
 
 
 @contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, so that the step can end and be saved. A second one acts at once."""
+def _stop_requests(patient: bool) -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM, so that the step can end and be saved.
+
+    A second one acts at once, unless `patient`: a rank gets a scheduler's signal twice, directly and from torchrun.
+    """
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield received
@@ -110,7 +153,8 @@ def _stop_requests() -> Iterator[list[int]]:
 
     def request(number: int, _: object) -> None:
         received.append(number)
-        restore()
+        if not patient:
+            restore()
 
     previous = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -126,7 +170,7 @@ def memory_errors(config: StageConfig) -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
             raise
-        piece = config.recipe.micro_batch or config.recipe.batch
+        piece = min(config.recipe.micro_batch or config.recipe.batch, config.recipe.batch // distributed.current().size)
         smaller = f"--set {config.name}.micro_batch={piece // 2} keeps the batch of {config.recipe.batch}, in pieces. "
         raise BenchError(
             f"Stage '{config.name}' ran out of memory. {smaller if piece > 1 else ''}"
