@@ -37,9 +37,9 @@ class Device:
         if name == "cpu":
             _keep_freed_memory()
             return cls(torch.device("cpu"), precision or "float32")
-        if ":" in name and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        if ":" in name and int(os.environ.get("LOCAL_WORLD_SIZE", "1")) > 1:
             raise BenchError(f"--device {name} would put every rank on one GPU. Choose GPUs with CUDA_VISIBLE_DEVICES.")
-        index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+        index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
         if index >= torch.cuda.device_count():
             raise BenchError(
                 f"--device cuda:{index}: PyTorch finds {torch.cuda.device_count()} GPUs. Try --device cpu."

@@ -115,7 +115,7 @@ class Stepper:
 
     def restore(self, state: dict[str, Any]) -> None:
         """A rank that the saved run did not have starts from the buffers of one that it had."""
-        buffers = [{}, *state.get("other_ranks", [])]
+        buffers: list[dict[str, Tensor]] = [{}, *state.get("other_ranks", [])]
         tensors = state["tensors"] | buffers[self.ranks.rank % len(buffers)]
         with torch.no_grad():
             for name, value in self.tensors().items():
