@@ -1,6 +1,6 @@
 """What the commands do, for the command line and the Python functions alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -10,7 +10,7 @@ from bench import comparison, pipeline, registry, scoring, sides, testsets
 from bench.console import notice
 from bench.errors import BenchError
 from bench.report import differences, tables
-from bench.schedule import crew
+from bench.schedule import crew, slurm
 from bench.schema.methods import Settings
 from bench.schema.records import Entry
 from bench.selection import Selection, named_rows, plans
@@ -56,11 +56,16 @@ def compare(
     everything: bool,
     dry_run: bool,
     devices: str | Sequence[str | int] | None = None,
+    slurm_settings: Mapping[str, Any] | None = None,
 ) -> list[differences.Comparison]:
-    """Print the tables, then each named side's differences from the first."""
+    """Print the tables, then each named side's differences from the first. With Slurm settings, only submit."""
     listed = () if devices is None else crew.parse_devices(devices)
     if listed and session.device_name:
         raise BenchError("Give either --device, for one stage at a time, or --devices.")
+    if listed and slurm_settings is not None:
+        raise BenchError("Give either --devices, for this machine, or --slurm.")
+    session.on_slurm = slurm_settings is not None
+    parameters = {} if slurm_settings is None else slurm.parameters(slurm_settings, session.device_name)
     session.device_name = listed[0] if listed else session.device_name
     named = list(dict.fromkeys(sides.method_or_path(session.registry, name) for name in names))
     methods = [name for name in named if isinstance(name, str)]
@@ -70,6 +75,11 @@ def compare(
     rows = [] if only_predictions else comparison.rows(session, methods, table, everything, selection)
     chosen = plans(session, rows, selection, seeds)
     compared = sides.gather(session, named, chosen, selection)
+    if session.on_slurm and not pipeline.complete(session, chosen):
+        pipeline.announce(session, chosen)
+        if not dry_run:
+            slurm.submit(session, chosen, table, parameters)
+        return []
     if chosen:
         workers = crew.choose(session, chosen, listed)
         with workers.sharing_cores():

@@ -51,14 +51,16 @@ def compare(
     table: str | None = None,
     everything: bool = False,
     devices: str | Sequence[str | int] | None = None,
+    slurm: Mapping[str, JsonValue] | None = None,
     dry_run: bool = False,
     **options: Unpack[Options],
 ) -> list[Comparison]:
     """Train what is missing, print the tables, and return each further method's differences from the first.
 
-    A method is a name, `name:ablation`, or the path of saved predictions.
+    A method is a name, `name:ablation`, or the path of saved predictions. `slurm` holds `--slurm-set`'s values, and
+    even when empty submits the work instead.
     """
-    return commands.compare(*_begin(options), methods, seeds, table, everything, dry_run, devices)
+    return commands.compare(*_begin(options), methods, seeds, table, everything, dry_run, devices, slurm)
 
 
 def score(

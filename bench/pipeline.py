@@ -43,7 +43,7 @@ def announce(session: Session, plans: Sequence[Plan], workers: int = 0) -> None:
             state = "done" if config.id not in missing else "shared" if config.id in seconds else ""
             if not state:
                 left = config.steps - session.store.folder(config).step()
-                seconds[config.id] = left * _seconds_per_step(session, config)
+                seconds[config.id] = 0 if session.on_slurm else left * _seconds_per_step(session, config)
                 state = f"about {duration(seconds[config.id])}" if seconds[config.id] else "to do"
                 state += ", resuming" if session.store.folder(config).checkpoint.exists() else ""
             notice(f"    {config.name:<16} {config.id}  {config.steps:>8,} steps  {state}")
@@ -52,11 +52,14 @@ def announce(session: Session, plans: Sequence[Plan], workers: int = 0) -> None:
     if not missing:
         notice("Everything is trained already.")
         return
+    stages = {stage for plan in plans for stage in plan.entry.stages}
+    if session.on_slurm:
+        notice(f"To train: {len(missing)} of {len(stages)} stages, each as a Slurm job.")
+        return
     session.stage_seconds = seconds
     total = max(math.fsum(seconds.values()) / max(workers, 1), *chains(missing, seconds).values())
     estimate = f"about {duration(total)}" if total else "a few steps"
     where = f"{workers} workers, each on {session.device.label}" if workers > 1 else session.device.label
-    stages = {stage for plan in plans for stage in plan.entry.stages}
     notice(f"To train: {len(missing)} of {len(stages)} stages, {estimate} on {where}.")
     if size := _cache_bytes(list(missing.values())):
         notice(f"Decoded images will take {size / 1e6:,.0f} MB in {cache_folder()}.")
@@ -123,9 +126,21 @@ def score(session: Session, config: StageConfig, test: Test, protocols: Sequence
             metrics=result.metrics,
             notes=result.notes,
             code=sources.hashes([protocol.scorer]),
-            details=result.details,
+            details={**result.details, "weights_sha256": weights},
         )
         store.add_score(record, result.per_image)
+
+
+def complete(session: Session, plans: Sequence[Plan]) -> bool:
+    """Whether nothing is left to train or score."""
+
+    def scored(config: StageConfig, test: Test) -> bool:
+        weights, truth = session.store.folder(config).run().weights_sha256, truth_of(session, test)
+        protocols = scoring.protocols(session.registry.benchmarks[test.benchmark])
+        keys = (_score_id(weights, config, test, name, protocol, truth) for name, protocol in protocols)
+        return all((session.store.score_folder(config.id, key) / "summary.json").exists() for key in keys)
+
+    return not pending(session, plans) and all(scored(p.jobs[-1].config, test) for p in plans for test in p.tests)
 
 
 def _score_id(

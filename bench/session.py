@@ -24,6 +24,8 @@ class Session:
     precision: str | None = None
     estimator: str | None = None
     """The depth model that judges translations, if not the default."""
+    on_slurm: bool = False
+    """Other machines compute, so this one's lack of a GPU says nothing."""
     libraries: dict[str, Library] = field(default_factory=dict)
     step_seconds: dict[str, float] = field(default_factory=dict)
     """Rehearsed times, which stages that differ only in seed share."""
@@ -52,7 +54,11 @@ class Session:
 
     def default_preset(self, specs: dict[Domain, str]) -> str:
         demo = [is_demo(spec) for spec in specs.values()]
-        return "tiny" if all(demo) else "paper" if not any(demo) and self.device.cuda else "small"
+        return "tiny" if all(demo) else "paper" if not any(demo) and self.gpu else "small"
+
+    @property
+    def gpu(self) -> bool:
+        return self.device_name != "cpu" if self.on_slurm else self.device.cuda
 
     def domains(self, task: str, specs: dict[Domain, str], preset: str) -> Domains:
         demo = lookup("preset", preset, self.registry.presets).demo

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -80,6 +81,20 @@ class StageFolder:
         path = self.path / "error.txt"
         return path.read_text(encoding="utf-8").strip() if path.exists() else None
 
+    def job(self) -> str | None:
+        """The Slurm job that was last given the stage."""
+        path = self.path / "job.txt"
+        return path.read_text(encoding="utf-8").strip() if path.exists() else None
+
+    def record_job(self, job: str) -> None:
+        write_text(self.path / "job.txt", job)
+
+    def prepare(self, config: StageConfig) -> None:
+        """Make the stage known before it trains, without the failure of an earlier attempt."""
+        (self.path / "error.txt").unlink(missing_ok=True)
+        if not self.done:
+            write_record(config, self.path / "config.json")
+
     def status(self) -> str:
         if self.done:
             return "done"
@@ -96,11 +111,11 @@ class StageFolder:
         if self.status() == "running":
             notice(f"Waiting for another process, which is training {self.path.name}.")
         with FileLock(self.path / "lock"):
-            (self.path / "error.txt").unlink(missing_ok=True)
+            if self.job() != os.environ.get("SLURM_JOB_ID"):
+                (self.path / "job.txt").unlink(missing_ok=True)
             for partial in self.path.glob(".partial-*"):
                 partial.unlink()
-            if not self.done:
-                write_record(config, self.path / "config.json")
+            self.prepare(config)
             try:
                 yield
             except Exception as error:
@@ -124,7 +139,9 @@ class Store:
         return [StageFolder(path.parent) for path in sorted(self.root.glob("stages/*/config.json"))]
 
     def find(self, stage_id: str) -> StageFolder | None:
-        return next((StageFolder(path) for path in sorted(self.root.glob(f"stages/*-{stage_id}"))), None)
+        """Merged stores can hold one stage under two names. A finished one is preferred."""
+        folders = map(StageFolder, sorted(self.root.glob(f"stages/*-{stage_id}")))
+        return max(folders, key=lambda folder: folder.done, default=None)
 
     def folder(self, config: StageConfig) -> StageFolder:
         """Where a stage is or will be. An equal stage that another method trained under another name is the same."""
@@ -136,13 +153,20 @@ class Store:
         return sorted((entry for entry in entries if sources.current(entry.code)), key=lambda entry: entry.created)
 
     def add_entry(self, entry: Entry) -> None:
-        write_record(entry, self.root / "entries" / f"{entry.method}-{entry.id}.json")
+        path = self.root / "entries" / f"{entry.method}-{entry.id}.json"
+        if path.exists():
+            read_record(Entry, path)  # one of a newer format is refused, not overwritten
+        write_record(entry, path)
 
     def scores(self, entry: Entry) -> list[Score]:
         """An entry's scores under every protocol and cap, oldest first."""
         paths = self.root.glob(f"scores/{entry.stages[-1]}/*/summary.json")
         scores = sorted((read_record(Score, path) for path in paths), key=lambda score: score.created)
         scores = [score for score in scores if sources.current(score.code)]
+        # Two machines round differently, and merging their stores keeps both scores but only one's weights.
+        if scores and (folder := self.find(entry.stages[-1])) and folder.done:
+            kept = folder.run().weights_sha256
+            scores = [score for score in scores if score.details.get("weights_sha256", kept) == kept]
         test = entry.test and entry.test.id
         return [score for score in scores if score.benchmark == entry.benchmark and score.test.id == test]
 

@@ -5,11 +5,13 @@ from typing import Any
 
 import click
 
+from bench.cli.clean import clean
 from bench.cli.compare import compare
 from bench.cli.data import data
 from bench.cli.export import export
 from bench.cli.import_ import import_
 from bench.cli.list import list_all
+from bench.cli.options import under_torchrun
 from bench.cli.plugin import plugin
 from bench.cli.predict import predict
 from bench.cli.report import report
@@ -51,6 +53,10 @@ class Commands(click.Group):
 @click.pass_context
 def main(ctx: click.Context, results: Path, registries: tuple[Path, ...]) -> None:
     """Train, score and compare fog translators and sim-to-real adaptation methods."""
+    if under_torchrun() and ctx.invoked_subcommand != "train":
+        raise BenchError(
+            f"Only `bench train` uses several ranks. Run `bench {ctx.invoked_subcommand}` without torchrun."
+        )
     ctx.obj = results.expanduser()
     if registries:
         from bench.registry import using
@@ -63,3 +69,4 @@ for command in (list_all, data, train, import_, compare, table, report, score, r
 for command in (translate, predict, stress, export):
     main.add_command(command)
 main.add_command(plugin)
+main.add_command(clean)

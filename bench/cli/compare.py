@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from bench.cli.options import begin, select
+from bench.errors import BenchError
 
 
 @click.command()
@@ -16,6 +17,8 @@ from bench.cli.options import begin, select
 @click.option("--all", "everything", is_flag=True, help="Add the methods that are left out by default.")
 @click.option("--table", metavar="NAME", help="Train what fills this table.")
 @click.option("--devices", metavar="D,D", help="Train a stage on each at once, as in 0,1,2,3 or cpu,cpu.")
+@click.option("--slurm", is_flag=True, help="Submit each stage, and the scoring, as Slurm jobs.")
+@click.option("--slurm-set", multiple=True, metavar="KEY=VALUE", help="A submitit parameter, such as partition=gpu.")
 @click.option("--json", "as_json", is_flag=True, help="Print the differences as JSON, and the tables as notices.")
 @select
 @click.pass_obj
@@ -26,6 +29,8 @@ def compare(
     everything: bool,
     table: str | None,
     devices: str | None,
+    slurm: bool,
+    slurm_set: tuple[str, ...],
     as_json: bool,
     dry_run: bool,
     **options: Any,
@@ -38,7 +43,16 @@ def compare(
     """
     from bench import commands
 
+    if slurm_set and not slurm:
+        raise BenchError(f"--slurm-set {slurm_set[0]} needs --slurm.")
+    cluster = {}
+    for assignment in slurm_set:
+        key, _, value = assignment.partition("=")
+        if not value:
+            raise BenchError(f"--slurm-set {assignment} has no value. Write KEY=VALUE, as in partition=gpu.")
+        cluster[key.strip()] = value.strip()
+    where = devices, cluster if slurm else None
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        found = commands.compare(*begin(results, **options), methods, seeds, table, everything, dry_run, devices)
+        found = commands.compare(*begin(results, **options), methods, seeds, table, everything, dry_run, *where)
     if as_json:
         click.echo(json.dumps([asdict(one) for one in found], indent=2))

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.pass_obj
 def runs(results: Path, table: str | None, as_json: bool) -> None:
-    """Show the stages in the store: done, running, stopped or failed."""
+    """Show the stages in the store: queued, running, stopped, failed (and why) or done."""
     from bench.console import notice
+    from bench.schedule import queue
     from bench.store import Store
 
     store = Store(results.absolute())
@@ -25,9 +26,9 @@ def runs(results: Path, table: str | None, as_json: bool) -> None:
     for entry in store.entries():
         for stage in entry.stages:
             users.setdefault(stage, set()).add(f"{entry.label} ({entry.task}, {entry.preset})")
-    found = []
+    found, jobs = [], queue.submitted(store)
     for folder in store.stages():
-        config, status = folder.config(), folder.status()
+        config, (status, why) = folder.config(), queue.state(store, folder, jobs)
         found.append(
             {
                 "id": folder.id,
@@ -38,7 +39,8 @@ def runs(results: Path, table: str | None, as_json: bool) -> None:
                 "seed": config.seed,
                 "weights": str(folder.weights) if status == "done" else None,
                 "methods": sorted(users.get(folder.id, ())),
-                "error": folder.error(),
+                "error": why,
+                "job": jobs.get(folder.id),
             }
         )
     if as_json:
@@ -48,8 +50,11 @@ def runs(results: Path, table: str | None, as_json: bool) -> None:
         notice(f"No runs in {store.root} yet. `bench compare` makes some.")
     for run in found:
         progress = f"{run['step']}/{run['steps']}"
-        remark = run["error"] or ", ".join(sorted(users.get(str(run["id"]), ())))
+        remark = run["error"] or (run["job"] and f"Slurm job {run['job']}")
+        remark = remark or ", ".join(sorted(users.get(str(run["id"]), ())))
         click.echo(f"{run['id']}  {run['stage']:<16} {run['status']:<8} {progress:>13}  seed {run['seed']}  {remark}")
+    for key in (key for key in jobs if key.startswith("scores-")):
+        notice(f"Slurm job {jobs[key]} has yet to write the scores and tables. Its log: {queue.logs(store, key)}")
 
 
 def _trace(store: "Store", table: str, as_json: bool) -> None:

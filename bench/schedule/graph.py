@@ -46,6 +46,7 @@ class Graph:
         self.unsettled.remove(key)
         outcomes = [(key, failure)]
         for child, job in list(self.waiting.items()) if failure else []:
-            if key in parents(job) and self.waiting.pop(child, None):
+            if key in parents(job) and child in self.waiting:
+                del self.waiting[child]
                 outcomes += self.settle(child, failure)
         return outcomes

@@ -1,0 +1,77 @@
+import pickle
+
+import pytest
+import torch
+
+from bench.engine import trainer
+from bench.schedule import crew
+from bench.schedule.graph import Graph
+from bench.schedule.packing import pack
+from bench.selection import Selection, named_rows, plans
+from bench.session import Session
+from bench.store import Store
+
+
+def planned(session, *methods, **options):
+    selection = Selection(**options)
+    return plans(session, named_rows(session.registry, methods, selection), selection)
+
+
+def test_the_longest_chain_starts_first_and_a_failure_takes_only_its_descendants(results):
+    made = planned(Session(results), "source-only", "gasda")
+    jobs = {job.config.id: job for plan in made for job in plan.jobs}
+    graph = Graph(jobs, dict.fromkeys(jobs, 1.0))
+    style, alone = graph.take().config, graph.take().config
+    assert (style.name, alone.name, graph.take()) == ("style", "task", None)
+    assert sorted(graph.settle(style.id, "broken")) == sorted((key, "broken") for key in made[1].entry.stages)
+    assert graph.settle(alone.id, None) == [(alone.id, None)] and not graph.unsettled
+
+
+@pytest.mark.parametrize("method", ["dabgan", "gasda"])
+def test_plans_reach_another_process_with_their_data(results, method):
+    (plan,) = planned(Session(results), method)
+    copy = pickle.loads(pack(plan))
+    for ours, theirs in zip(plan.jobs, copy.jobs, strict=True):
+        for name, field in ours.frames["target"][0].fields.items():
+            assert (theirs.frames["target"][0].fields[name].read() == field.read()).all()
+
+
+def test_the_default_crew_ignores_what_is_done(results, monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda **_: 3)
+    monkeypatch.setattr(crew, "WORKER_BYTES", 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    session = Session(results)
+    many = planned(session, "gasda")
+    assert crew.choose(session, many, ()) == crew.Crew(("cpu",) * 3, 1)
+    for job in many[0].jobs[:-1]:
+        session.store.folder(job.config).path.mkdir(parents=True)
+        (session.store.folder(job.config).path / "run.json").touch()
+    assert crew.choose(session, many, ()) == crew.Crew(("cpu",) * 3, 1)
+    monkeypatch.setattr(crew, "WORKER_BYTES", 1e15)
+    assert crew.choose(session, many, ()) == crew.Crew((), 1)
+    assert crew.choose(Session(results, "cpu"), many, ()) == crew.Crew()
+    assert crew.choose(session, planned(session, "gasda", settings={"steps": 2}), ()) == crew.Crew()
+    assert crew.choose(session, planned(session, "cyclegan"), ()) == crew.Crew()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--devices 0,,1", "List GPUs by number"),
+        ("--devices 99", "cuda:99"),
+        ("--devices cpu --device cpu", "either --device"),
+        ("--devices cpu --slurm", "or --slurm"),
+        ("--slurm-set time=5", "needs --slurm"),
+        ("--slurm --slurm-set partition", "KEY=VALUE"),
+    ],
+)
+def test_mistakes_are_named(bench, arguments, message):
+    assert message in bench("compare", "source-only", *arguments.split(), fails=True).stderr
+
+
+def test_a_shared_stage_that_fails_is_tried_once(bench, results, monkeypatch):
+    tried = []
+    monkeypatch.setattr(trainer, "train", lambda job, *_: tried.append(job.config.name) or 1 / 0)
+    result = bench("compare", "gasda", "gasda-dacl", "--set", "steps=2", fails=True)
+    assert tried.count("style") == 1 and "joint" not in tried
+    assert "ZeroDivisionError" in result.stderr and not Store(results).entries()
