@@ -24,7 +24,7 @@ def train(session: Session, jobs: Mapping[str, Job], crew: Crew) -> Generator[Ou
     """Each stage's outcome as it becomes known. Workers go on meanwhile; closing the generator stops them."""
     if crew.devices:
         pool = Pool(session, Graph(jobs, session.stage_seconds), crew)
-        with _leaving_on_sigterm(), pool.working():
+        with _stoppable(), pool.working():
             yield from (pool.next_outcome() for _ in jobs)
         return
     graph = Graph(jobs)
@@ -154,12 +154,15 @@ class Pool:
 
 
 @contextmanager
-def _leaving_on_sigterm() -> Iterator[None]:
+def _stoppable() -> Iterator[None]:
+    """Stop on the signals that stop the workers, also where a shell started us with Ctrl-C ignored."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, leave)
+    handlers: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: leave}
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
