@@ -26,6 +26,7 @@ presets:
       task: {batch: 4, steps: 250, lr_scale: 60}
       contrast: {batch: 8, steps: 50, lr_scale: 20}
       joint: {batch: 2, steps: 50, lr_scale: 1}
+      frozen: {size: [80, 256], batch: 1, steps: 150, lr_scale: 3, width: 32, memory: 64, replay: 8}
   small:
     description: minutes a stage on a CPU
     demo: {size: [192, 640], train: 512, test: 64}
@@ -33,10 +34,11 @@ presets:
       translation: {size: [128, 128], margin: 16, width: 16, blocks: 4, steps: 1000, lr_scale: 5}
       latent: {size: [64, 64], test_size: [128, 128], width: 32, batch: 16, steps: 1000, inversion_steps: 50, half_life: 1000}
       adaptation: {size: [96, 320], width: 8, blocks: 3, grid: [6, 20], max_depth: 80.0, hold: 0.5, halve_at: []}
-      style: {batch: 1, steps: 800, lr_scale: 5}
-      task: {batch: 4, steps: 800, lr_scale: 40}
-      contrast: {batch: 8, steps: 200, lr_scale: 20}
-      joint: {batch: 2, steps: 200, lr_scale: 1}
+      style: {batch: 1, steps: 500, lr_scale: 5}
+      task: {batch: 4, steps: 500, lr_scale: 40}
+      contrast: {batch: 8, steps: 100, lr_scale: 20}
+      joint: {batch: 2, steps: 100, lr_scale: 1}
+      frozen: {size: [160, 544], batch: 1, steps: 600, lr_scale: 3, width: 64, memory: 128, replay: 16}
   paper:
     description: the papers' networks and schedules; days on a GPU
     demo: {size: [375, 1242], train: 256, test: 32}
@@ -130,6 +132,33 @@ stages:
       geometry: 50.0
       consistency: 50.0
       smoothness: 0.01
+  frozen:
+    budgets: [frozen]
+    settings:
+      size: [256, 832]
+      batch: 8
+      epoch: 22600
+      epochs: 10
+      hold: 0.5
+      jitter: 0.2
+      lr: 1e-3
+      betas: [0.9, 0.999]
+      backbone: vit_small_patch14_dinov2.lvd142m
+      pretrained: true
+      width: 256
+      dropout: 0.2
+      memory: 256
+      replay: 2
+  frozen-depth:
+    use: frozen
+    objective: bench_plugins.adaptation.self_train:Depth
+    reads: {source: [image, depth]}
+    settings: {max_depth: 100.0, source_weight: 1.0}
+  frozen-segmentation:
+    use: frozen
+    objective: bench_plugins.adaptation.self_train:Segmentation
+    reads: {source: [image, label]}
+    settings: {momentum: 0.99, confidence: 0.9}
 
 methods:
   identity:
@@ -217,6 +246,36 @@ methods:
               objective: bench_plugins.translators.pix2pix:FogModelPix2Pix
               reads: {source: [image, distance]}
               settings: *fog
+
+  depth-affine:
+    label: Depth-affine (ours)
+    description: A smooth field of colour transforms from the image and its depth, for real-time use
+    tasks:
+      translation:
+        default: false
+        supervision: unpaired
+        stages:
+          depth-affine:
+            use: translator
+            objective: bench_plugins.translators.depth_affine:DepthAffine
+            two_way: true
+            budgets: [translation]
+            reads: {source: [image, guide], target: [image, guide]}
+            settings:
+              {epochs: 100, blocks: 2, stride: 4, cycle: 10.0, identity: 0.5, pool: 50, d_every: 1, depth: auto}
+
+  flat-road:
+    label: Flat road
+    description: A level road that ends in a wall, whatever the image shows
+    control: true
+    tasks:
+      depth:
+        supervision: none
+        stages:
+          flat-road:
+            objective: bench_plugins.adaptation.flat_road:FlatRoad
+            budgets: [adaptation]
+            settings: {size: [192, 640], camera_height: 1.65, wall: 20.0}
 
   source-only:
     label: Source only
@@ -388,6 +447,36 @@ methods:
           contrast-source: {use: contrast-source}
           depth-target: {inputs: {encoder: contrast-target.query.encoder}}
           depth-source: {inputs: {encoder: contrast-source.query.encoder}}
+
+  source-only-frozen:
+    label: Source only, frozen encoder (ours)
+    description: The network of self-train on the source alone, which shows what its encoder gives
+    tasks:
+      depth:
+        default: false
+        supervision: source labels; pretrained encoder
+        stages:
+          frozen: {use: frozen-depth}
+      segmentation:
+        default: false
+        supervision: source labels; pretrained encoder
+        stages:
+          frozen: {use: frozen-segmentation}
+
+  self-train:
+    label: Self-train (ours)
+    description: A head on a frozen, pretrained encoder, with pseudo-labels on the target
+    tasks:
+      depth:
+        default: false
+        supervision: source labels, target stereo; pretrained encoder
+        stages:
+          self-train: {use: frozen-depth, reads: {target: [image, matches]}, settings: {source_weight: 0.2}}
+      segmentation:
+        default: false
+        supervision: source labels, target images; pretrained encoder
+        stages:
+          self-train: {use: frozen-segmentation, reads: {target: [image]}}
 
 sweeps:
   # Around the DAB-GAN paper's best values; its own grid is not published.

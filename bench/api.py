@@ -14,6 +14,7 @@ View = dict[str, Tensor]
 
 | image, right, pair | B x 3 x H x W in [-1, 1]                                      |
 | depth              | B x 1 x H x W in metres; 0 where unknown                      |
+| matches            | B x 1 x H x W metres by stereo matching; 0 where unsure       |
 | label              | B x H x W int64; 255 where ignored                            |
 | guide              | B x 1 x H x W relative inverse depth, from -1 (far) to 1      |
 | distance           | B x 1 x H x W dense depth in metres, from the guide's source  |
@@ -78,6 +79,9 @@ class Objective(nn.Module):
     All its state is parameters or buffers; a buffer that only training needs is registered with `persistent=False`.
     It never calls `backward`, `step`, `.item()` or `.to(device)`, and draws random numbers from torch alone.
     """
+
+    full_resolution = False
+    """Whether `predict` is made for photos of any size, so that they need not be brought to the training size."""
 
     def phases(self) -> list[Phase]:
         """The updates of one step, in order. Called once, when the objective is on its device."""

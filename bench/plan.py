@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import JsonValue
 
 from bench import guides, settings, sources
+from bench.data import matching
 from bench.data.checks import overlap, require
 from bench.data.dataset import Frame
 from bench.data.fingerprint import fingerprint
@@ -158,8 +159,11 @@ def _training_frames(
     frames: dict[Domain, list[Frame]] = {}
     for domain, names in fields.items():
         dataset = domains.dataset(domain)
-        stored = [name for name in names if name not in (*guides.FIELDS, "pair")]
+        stored = [name for name in names if name not in (*guides.FIELDS, "pair", "matches")]
+        stored += matching.NEEDS * ("matches" in names)
         frames[domain] = require(dataset, "train", stored + ["depth"] * bool(depth and depth.kind == "dataset"))
+        if "matches" in names:
+            frames[domain] = matching.with_matches(frames[domain])
         if "pair" in names:
             other = domains.dataset("target" if domain == "source" else "source")
             frames[domain] = with_pairs(frames[domain], require(other, "train", ["image"]))

@@ -41,7 +41,7 @@ def rotated(maps: View, chosen: Tensor, radians: Tensor) -> View:
     grid = F.affine_grid(matrix, [batch, 1, height, width], align_corners=False)
 
     def turned(name: str, value: Tensor) -> Tensor:
-        if name not in ("depth", "label"):
+        if name not in ("depth", "matches", "label"):
             return F.grid_sample(value, grid, "bilinear", "reflection", align_corners=False)
         unknown = IGNORE if name == "label" else 0
         return F.grid_sample(value - unknown, grid, "nearest", "zeros", align_corners=False) + unknown

@@ -5,6 +5,7 @@
 | convolution to a few channels | the kernel's rows as extra channels              | the vector units are filled      |
 | weight gradient on large maps | matrix products over bands of rows               | it stays in the cache            |
 | instance norm                 | batch norm, image by image                       | it is fast in channels-last      |
+| PReLU with one slope          | leaky ReLU's backward pass                       | PReLU's is not vectorised        |
 """
 
 from dataclasses import dataclass
@@ -237,6 +238,21 @@ class _Direct(torch.autograd.Function):
         return for_input, for_weight, gradient.sum((0, 2, 3)) if wants_bias else None, None, None, None
 
 
+class _OneSlope(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, slope: Tensor) -> Tensor:
+        ctx.save_for_backward(x, slope)
+        return F.leaky_relu(x, slope.item())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        x, slope = ctx.saved_tensors
+        for_slope = x.clamp(max=0).mul_(gradient).sum().view_as(slope)
+        if torch.is_grad_enabled():  # a gradient penalty depends on the slope through this gradient too
+            return torch.where(x > 0, gradient, slope * gradient), for_slope
+        return torch.ops.aten.leaky_relu_backward(gradient, x, slope.item(), False), for_slope
+
+
 def applies(x: Tensor) -> bool:
     """Traced, exported and mixed-precision code gets the standard kernels."""
     if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
@@ -274,11 +290,18 @@ class InstanceNorm(nn.GroupNorm):
         return joined([F.batch_norm(image, None, None, self.weight, self.bias, True, 0, self.eps) for image in images])
 
 
+class PReLU(nn.PReLU):
+    def forward(self, x: Tensor) -> Tensor:
+        return _OneSlope.apply(x, self.weight) if applies(x) else super().forward(x)
+
+
 def accelerate(network: nn.Module) -> None:
     """Give the plain, square layers these kernels. Each call then picks the one that wins at its input's size."""
     for layer in network.modules():
         if type(layer) is nn.GroupNorm and layer.num_groups == layer.num_channels:
             layer.__class__ = InstanceNorm
+        elif type(layer) is nn.PReLU and layer.num_parameters == 1:
+            layer.__class__ = PReLU
         elif type(layer) is nn.Conv2d or type(layer) is nn.ConvTranspose2d:
             square = all(
                 len(set(pair)) == 1 for pair in (layer.kernel_size, layer.stride, layer.padding, layer.dilation)

@@ -39,7 +39,7 @@ class Prediction(NamedTuple):
 class Model:
     """The network sees each photo at the size that it was scored at, and its prediction is brought to the photo's.
 
-    With `full_resolution` it sees the photo's own pixels, as a stage that learnt nothing always does.
+    With `full_resolution` it sees the photo's own pixels, as a stage that learnt nothing or asks for them always does.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Model:
     ) -> None:
         self.config, self.device = config, device or Device(torch.device("cpu"))
         self.objective = self.device.place(objective)
-        self.full_resolution = full_resolution or not learns(config)
+        self.full_resolution = full_resolution or objective.full_resolution or not learns(config)
         self.store: Store | None = None
 
     @classmethod

@@ -16,6 +16,7 @@ from bench.schema.records import StageConfig
 
 CPU_PIXELS = 2**15  # a CPU rehearses on about this many pixels a batch, and its time is taken to grow in proportion
 FEW_STEPS = 10
+RANGES = {"label": (0, 12), "stereo": (0.2, 0.4)} | dict.fromkeys(["depth", "distance", "matches"], (2, 80))
 
 
 def noise_feed(config: StageConfig, device: Device) -> Feed:
@@ -24,7 +25,7 @@ def noise_feed(config: StageConfig, device: Device) -> Feed:
 
     def noise(name: str) -> np.ndarray:
         field = CachedField([], name, config.recipe.size)
-        low, high = {"label": (0, 12), "stereo": (0.2, 0.4), "depth": (2, 80), "distance": (2, 80)}.get(name, (0, 1))
+        low, high = RANGES.get(name, (0, 1))
         scale = 255 if field.shape[-1] == 3 else 1
         return (random.uniform(low, high, (2, *field.shape[1:])) * scale).astype(field.dtype)
 

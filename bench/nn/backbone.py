@@ -1,4 +1,4 @@
-"""Any timm network in place of the U-Net's encoder."""
+"""Any timm network as a source of feature maps, and in place of the U-Net's encoder."""
 
 import math
 
@@ -11,13 +11,13 @@ from bench.errors import BenchError
 from bench.nn.layers import initialise
 
 
-class TimmEncoder(nn.Module):
-    """Four of the backbone's maps, projected and resized to the shapes that the U-Net's encoder gives."""
+class Backbone(nn.Module):
+    """Four of a timm network's maps, shallow to deep, for an image in [-1, 1]."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, width: int, size: tuple[int, int], pretrained: bool) -> None:
+    def __init__(self, name: str, size: tuple[int, int], pretrained: bool) -> None:
         super().__init__()
         try:
             with torch.device("meta"):
@@ -42,15 +42,7 @@ class TimmEncoder(nn.Module):
             ) from error
         self.taps = [levels.index(tap) for tap in taps]
         self.channels_last = getattr(self.backbone, "output_fmt", None) == "NHWC"
-        channels = self.backbone.feature_info.channels()
-        self.activation = nn.PReLU()
-        self.projections = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d(channels[tap], k * width, 1, bias=False), nn.BatchNorm2d(k * width), self.activation
-            )
-            for tap, k in zip(self.taps, (1, 2, 4, 8), strict=True)
-        )
-        initialise(self.projections)
+        self.channels = [self.backbone.feature_info.channels()[tap] for tap in self.taps]
         self.register_buffer("mean", torch.tensor(outline.pretrained_cfg["mean"]).view(3, 1, 1))
         self.register_buffer("deviation", torch.tensor(outline.pretrained_cfg["std"]).view(3, 1, 1))
 
@@ -58,12 +50,26 @@ class TimmEncoder(nn.Module):
         return tuple(math.ceil(side / self.stride) * self.stride for side in size)
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        height, width = image.shape[-2:]
-        resized = F.interpolate(image, self.input_size or self._whole_patches((height, width)), mode="bilinear")
+        resized = F.interpolate(image, self.input_size or self._whole_patches(image.shape[-2:]), mode="bilinear")
         maps = self.backbone(((resized + 1) / 2 - self.mean) / self.deviation)
-        if self.channels_last:
-            maps = [level.permute(0, 3, 1, 2) for level in maps]
+        return [maps[tap].permute(0, 3, 1, 2) if self.channels_last else maps[tap] for tap in self.taps]
+
+
+class TimmEncoder(Backbone):
+    """The backbone's maps, projected and resized to the shapes that the U-Net's encoder gives."""
+
+    def __init__(self, name: str, width: int, size: tuple[int, int], pretrained: bool) -> None:
+        super().__init__(name, size, pretrained)
+        self.activation = nn.PReLU()
+        self.projections = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(channels, k * width, 1, bias=False), nn.BatchNorm2d(k * width), self.activation)
+            for channels, k in zip(self.channels, (1, 2, 4, 8), strict=True)
+        )
+        initialise(self.projections)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        height, width = image.shape[-2:]
         return [
-            F.interpolate(project(maps[tap]), (height // stride, width // stride), mode="bilinear")
-            for project, tap, stride in zip(self.projections, self.taps, (2, 4, 8, 16), strict=True)
+            F.interpolate(project(level), (height // stride, width // stride), mode="bilinear")
+            for project, level, stride in zip(self.projections, super().forward(image), (2, 4, 8, 16), strict=True)
         ]

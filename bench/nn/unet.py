@@ -32,6 +32,13 @@ def up(inputs: int, middle: int, outputs: int, activation: nn.Module) -> nn.Sequ
     )
 
 
+def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    """Joins channels in the first part's layout. A one-channel map has none, and would make `cat` lose it."""
+    if parts[0].stride(1) == 1:
+        return torch.cat([part.movedim(1, 3) for part in parts], 3).movedim(3, 1)
+    return torch.cat(list(parts), 1)
+
+
 class Context(nn.Module):
     """A residual block of parallel convolutions with dilations 1, 3, 5, ..."""
 
@@ -98,7 +105,7 @@ class Decoder(nn.Module):
                 parts.append(self.SKIP_WEIGHTS[scale] * maps[2 - scale])
             if outputs:
                 parts.append(F.interpolate(outputs[-1].tanh(), scale_factor=2))
-            x = torch.cat(parts, 1)
+            x = side_by_side(parts)
             with full_precision(x):  # one bfloat16 step of the output would be over a metre of depth
                 outputs.append(head(x.float()))
             if scale < 3:

@@ -69,6 +69,11 @@ def test_transposed_convolutions(inputs, outputs, geometry, shape):
     assert_same(nn.ConvTranspose2d(inputs, outputs, *geometry), torch.randn(shape[0], inputs, *shape[1:]))
 
 
+@pytest.mark.parametrize("slope", [0.25, -0.5, 0.0])
+def test_prelu(slope):
+    assert_same(nn.PReLU(init=slope), torch.randn(3, 6, 9, 11))
+
+
 def test_instance_norm():
     assert_same(nn.GroupNorm(6, 6), torch.randn(3, 6, 9, 11) + 5)
 

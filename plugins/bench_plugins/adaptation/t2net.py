@@ -84,10 +84,10 @@ class T2Net(Objective):
     def losses(self, batch: Batch) -> Step:
         real = batch.target["image"]
         fake, unchanged = self.to_target(torch.cat([batch.source["image"], real])).chunk(2)
-        # One pass for both, so that batch norm treats them alike.
-        maps = self.net.encoder(torch.cat([fake, real]))
-        on_fake, on_real = zip(*(output.chunk(2) for output in self.net.decode(maps)), strict=True)
-        fake_features, real_features = maps[-1].chunk(2)
+        # A pass for each. In one batch, the real half has next to no loss and drifts to where it suits the batch norm.
+        fake_maps, real_maps = self.net.encoder(fake), self.net.encoder(real)
+        on_fake, on_real = self.net.decode(fake_maps), self.net.decode(real_maps)
+        fake_features, real_features = fake_maps[-1], real_maps[-1]
         losses = {
             "adversarial": fooling_loss(self.image_critic(fake)),
             "identity": self.identity * F.l1_loss(unchanged, real),

@@ -1,0 +1,189 @@
+"""Self-training on a frozen, pretrained encoder. This is bench's own method, not one of the papers'.
+
+A small head learns from the source's labels and from pseudo-labels on the target: checked stereo matches for depth, and
+for segmentation a mean teacher with class mixing (Tranheden et al., WACV 2021). Encoding costs many times what the
+head does, so each step encodes its few new images once, and the head learns from a larger draw of recent ones.
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision
+from bench.data.dataset import CLASSES, IGNORE
+from bench.tasks.depth import masked_mean
+
+TYPICAL_DEPTH_M = 15.0  # where an untrained head starts
+
+
+class Head(nn.Module):
+    """From features to maps four times as fine. It is told each position, which on a road says much about depth."""
+
+    def __init__(self, channels: int, width: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.features = nn.Sequential(nn.Dropout2d(dropout), nn.Conv2d(channels, width, 1))
+        self.position = nn.Conv2d(2, width, 1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.GroupNorm(1, width),
+                nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation),
+                nn.GELU(),
+                nn.Conv2d(width, width, 1),
+            )
+            for dilation in (1, 2, 4, 1)
+        )
+        self.up = nn.Sequential(nn.Conv2d(width, width // 2, 1), nn.Upsample(None, 2, "bilinear"), nn.GELU())
+        self.out = nn.Sequential(nn.Conv2d(width // 2, 4 * outputs, 3, padding=1), nn.PixelShuffle(2))
+
+    def forward(self, features: Tensor) -> Tensor:
+        down, across = (torch.linspace(-1, 1, side, device=features.device) for side in features.shape[2:])
+        position = torch.stack(torch.meshgrid(2 * down, across.abs(), indexing="ij"))
+        x = self.features(features) + self.position(position[None])
+        for block in self.blocks:
+            x = x + block(x)
+        x = self.up(x)
+        with full_precision(x):
+            return self.out(x.float())
+
+
+class Replay(nn.Module):
+    """One domain's most recent features, and the maps that belong to them."""
+
+    features: Tensor
+    maps: Tensor
+    seen: Tensor
+
+    def __init__(self, capacity: int, channels: int, grid: tuple[int, int]) -> None:
+        super().__init__()
+        features = torch.zeros(capacity, *grid, channels, dtype=torch.float16)
+        self.register_buffer("features", features.flatten(1), persistent=False)
+        self.register_buffer("maps", torch.zeros(capacity, 4 * grid[0], 4 * grid[1]), persistent=False)
+        self.register_buffer("seen", torch.zeros((), dtype=torch.long), persistent=False)
+        self.grid = grid
+
+    def forward(self, features: Tensor, maps: Tensor | None, draws: int) -> tuple[Tensor, Tensor]:
+        """Remember the new samples, and return `draws` random ones for each of them."""
+        capacity, device = len(self.features), features.device
+        slots = (self.seen + torch.arange(len(features), device=device)) % capacity
+        self.features.index_copy_(0, slots, features.permute(0, 2, 3, 1).flatten(1).half())
+        if maps is not None:
+            self.maps.index_copy_(0, slots, F.interpolate(maps, self.maps.shape[1:], mode="nearest-exact")[:, 0])
+        self.seen.add_(len(features))
+        drawn = (torch.rand(draws * len(features), device=device) * self.seen.clamp(max=capacity)).long()
+        return self.features[drawn].unflatten(1, (*self.grid, -1)).permute(0, 3, 1, 2).float(), self.maps[drawn]
+
+
+class FrozenEncoder(Objective):
+    """What both tasks share. A stage that does not read the target is the source-only control."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        outputs: int,
+        *,
+        backbone: str,
+        pretrained: bool,
+        width: int,
+        dropout: float,
+        memory: int,
+        replay: int,
+        lr: float,
+        betas: Sequence[float],
+    ) -> None:
+        from bench.nn.backbone import Backbone  # timm takes seconds to import
+
+        super().__init__()
+        self.encoder = frozen(Backbone(backbone, setup.size, pretrained and setup.fresh))
+        self.patch = min(self.encoder.stride, 16)
+        channels = sum(self.encoder.channels[2:])
+        self.head = Head(channels, width, outputs, dropout)
+        self.memories = nn.ModuleDict(
+            {domain: Replay(max(memory, setup.batch), channels, self.grid(setup.size)) for domain in setup.frames}
+        )
+        self.replay, self.lr, self.betas = max(replay, 1), lr, betas
+
+    def phases(self) -> list[Phase]:
+        return [Phase([self.losses], [Adam(self.head, lr=self.lr, betas=self.betas)])]
+
+    def losses(self, batch: Batch) -> Step:
+        raise NotImplementedError
+
+    def grid(self, size: Sequence[int]) -> tuple[int, int]:
+        return math.ceil(size[0] / self.patch), math.ceil(size[1] / self.patch)
+
+    def encode(self, image: Tensor) -> Tensor:
+        """The two deepest maps, each normalised at every position."""
+        maps = (F.interpolate(x.float(), self.grid(image.shape[2:]), mode="bilinear") for x in self.encoder(image)[2:])
+        return torch.cat([F.layer_norm(x.movedim(1, 3), x.shape[1:2]) for x in maps], 3).movedim(3, 1)
+
+    def recall(self, domain: str, image: Tensor, maps: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return self.memories[domain](self.encode(image), maps, self.replay)
+
+    def outputs(self, image: Tensor) -> Tensor:
+        return F.interpolate(self.head(self.encode(image)), image.shape[2:], mode="bilinear")
+
+
+class Depth(FrozenEncoder):
+    """The head gives the logarithm of depth, so that its error is relative."""
+
+    def __init__(self, setup: Setup, *, max_depth: float, source_weight: float, **shared: Any) -> None:
+        super().__init__(setup, 1, **shared)
+        self.max_depth_m, self.source_weight = max_depth, source_weight
+
+    def error(self, features: Tensor, depth_m: Tensor) -> Tensor:
+        wanted = (depth_m.clamp(0.1, self.max_depth_m) / TYPICAL_DEPTH_M).log()
+        return masked_mean((self.head(features)[:, 0] - wanted).abs(), depth_m > 0)
+
+    def losses(self, batch: Batch) -> Step:
+        source, target = batch.source, batch.target
+        losses = {"source": self.source_weight * self.error(*self.recall("source", source["image"], source["depth"]))}
+        if target:
+            losses["matches"] = self.error(*self.recall("target", target["image"], target["matches"]))
+        return Step(losses)
+
+    def predict(self, view: View) -> Tensor:
+        return TYPICAL_DEPTH_M * self.outputs(view["image"]).exp()
+
+
+def cross_entropy(logits: Tensor, label: Tensor, weight: Tensor | float = 1) -> Tensor:
+    return masked_mean(weight * F.cross_entropy(logits, label, ignore_index=IGNORE, reduction="none"), label != IGNORE)
+
+
+def half_the_classes(label: Tensor) -> Tensor:
+    """For each image, the positions whose class is in a random half. Masks are as coarse as the features."""
+    chosen = torch.rand(len(label), IGNORE + 1, device=label.device) < 0.5
+    coarse = label[:, 2::4, 2::4]
+    return chosen.gather(1, coarse.flatten(1)).view_as(coarse) & (coarse != IGNORE)
+
+
+class Segmentation(FrozenEncoder):
+    def __init__(self, setup: Setup, *, momentum: float, confidence: float, **shared: Any) -> None:
+        super().__init__(setup, len(CLASSES), **shared)
+        self.teacher = frozen(copy.deepcopy(self.head))
+        self.momentum, self.confidence = momentum, confidence
+
+    def losses(self, batch: Batch) -> Step:
+        source, label = self.recall("source", batch.source["image"], batch.source["label"][:, None].float())
+        label = label.long()
+        losses = {"source": cross_entropy(self.head(source), label)}
+        if batch.target:
+            target, _ = self.recall("target", batch.target["image"])
+            certainty, guess = self.teacher(target).softmax(1).max(1)
+            # An image's guesses count by the share of them that the teacher is sure of.
+            trust = (certainty > self.confidence).float().mean((1, 2), keepdim=True)
+            pasted = half_the_classes(label)
+            fine = pasted.repeat_interleave(4, 1).repeat_interleave(4, 2)
+            logits = self.head(torch.where(pasted[:, None], source, target))
+            losses["mixed"] = cross_entropy(logits, torch.where(fine, label, guess), torch.where(fine, 1, trust))
+        return Step(losses)
+
+    def after_step(self, batch: Batch) -> None:
+        torch._foreach_lerp_(list(self.teacher.parameters()), list(self.head.parameters()), 1 - self.momentum)
+
+    def predict(self, view: View) -> Tensor:
+        return self.outputs(view["image"])

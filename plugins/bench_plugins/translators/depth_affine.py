@@ -1,0 +1,61 @@
+"""A translator for real-time use. This is bench's own method, not one of the papers'.
+
+A small network sees the image and its depth at low resolution, and predicts a smooth field of colour transforms for
+the image's own pixels, much as HDRNet does (Gharbi et al., SIGGRAPH 2017). It learns from CycleGAN's losses.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bench.api import Setup, View, full_precision
+from bench_plugins.translators.cyclegan import CycleGAN
+
+# Within these bounds every transform keeps the sign of contrast and can be undone, so no object is lost or inverted.
+LOG_GAIN, MIX = 3.0, 0.3
+FARTHEST = 0.02  # of the guide's range; its logarithm spreads out the distances that fog depends on
+
+
+class ColourField(nn.Module):
+    def __init__(self, width: int, blocks: int, grid: Sequence[int], guided: bool) -> None:
+        super().__init__()
+        self.grid, self.guided = (grid[0], grid[1]), guided
+        self.local = nn.Sequential(nn.Conv2d(3 + 2 * guided, width, 1), nn.SiLU())
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(width, width, 3, padding=1, padding_mode="replicate"), nn.SiLU())
+            for _ in range(blocks)
+        )
+        self.scene = nn.Sequential(nn.Conv2d(width, width, 1), nn.SiLU(), nn.Conv2d(width, width + 9, 1))
+        self.field = nn.Conv2d(width, 4, 1)
+        for start_as_identity in self.scene[-1], self.field:
+            for parameter in start_as_identity.parameters():
+                nn.init.zeros_(parameter)
+
+    def forward(self, image: Tensor, guide: Tensor | None = None) -> Tensor:
+        seen = F.interpolate(image, self.grid, mode="bilinear", antialias=True)
+        if self.guided and guide is not None:
+            near = F.interpolate(guide, self.grid, mode="bilinear", antialias=True)
+            seen = torch.cat([seen, near, -((near + 1) / 2 + FARTHEST).log() - 2], 1)
+        x = self.local(seen)
+        for block in self.blocks:
+            x = x + block(x)
+        with full_precision(x):
+            context, mix = self.scene(x.float().mean((2, 3), keepdim=True)).split([x.shape[1], 9], 1)
+            log_gain, offset = self.field(x.float() + context).split([1, 3], 1)
+            field = torch.cat([(LOG_GAIN * (log_gain / LOG_GAIN).tanh()).exp(), offset], 1)
+            gain, offset = F.interpolate(field, image.shape[2:], mode="bilinear").split([1, 3], 1)
+            mixed = image + torch.einsum("bij,bjhw->bihw", MIX * mix.tanh().view(-1, 3, 3), image.float())
+            return torch.addcmul(offset, gain, mixed)
+
+
+class DepthAffine(CycleGAN):
+    full_resolution = True
+
+    def generator(self, setup: Setup, width: int, blocks: int, **design: Any) -> nn.Module:
+        return ColourField(width, blocks, [max(side // design["stride"], 1) for side in setup.size], setup.guided)
+
+    def predict(self, view: View) -> Tensor:
+        return super().predict(view).clamp(-1, 1)
