@@ -259,10 +259,9 @@ methods:
             use: translator
             objective: bench_plugins.translators.depth_affine:DepthAffine
             two_way: true
-            budgets: [translation]
             reads: {source: [image, guide], target: [image, guide]}
             settings:
-              {epochs: 100, blocks: 2, stride: 4, cycle: 10.0, identity: 0.5, pool: 50, d_every: 1, depth: auto}
+              {epochs: 100, blocks: 2, stride: 4, cycle: 1.0, identity: 0.0, pool: 50, d_every: 1, depth: auto}
 
   flat-road:
     label: Flat road

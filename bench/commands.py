@@ -9,6 +9,7 @@ import click
 from bench import comparison, pipeline, registry, scoring, sides, testsets
 from bench.console import notice
 from bench.errors import BenchError
+from bench.preparation import prepare
 from bench.report import differences, tables
 from bench.schedule import crew, slurm
 from bench.schema.methods import Settings
@@ -39,6 +40,7 @@ def train(session: Session, selection: Selection, method: str, dry_run: bool) ->
     pipeline.announce(session, [plan])
     if dry_run:
         return []
+    prepare(session, [plan])
     entries = pipeline.run(session, plan)
     for test in plan.tests:
         if test.benchmark in session.registry.tables:
@@ -85,6 +87,7 @@ def compare(
         with workers.sharing_cores():
             pipeline.announce(session, chosen, len(workers.devices))
             if not dry_run:
+                prepare(session, chosen)
                 comparison.run(session, chosen, table, workers)
     if dry_run:
         return []

@@ -249,10 +249,15 @@ def using(paths: Iterable[Path]) -> Iterator[None]:
         os.environ[FILES] = before
 
 
+def given_files() -> list[Path]:
+    """Those of --registry and BENCH_REGISTRY."""
+    return [Path(text).expanduser().resolve() for text in os.environ.get(FILES, "").split(os.pathsep) if text]
+
+
 def load() -> Registry:
     """What is installed, and the files that BENCH_REGISTRY lists. A fault in one of those is an error."""
     registry = installed()
-    for path in (Path(text).expanduser().resolve() for text in os.environ.get(FILES, "").split(os.pathsep) if text):
+    for path in given_files():
         if not path.is_file():
             raise BenchError(f"{path} is not a file. Mend --registry or {FILES}.")
         if path not in registry.origins.values():

@@ -76,12 +76,12 @@ def probe(path: Path) -> Clip:
 
 
 def decoded(path: Path) -> Generator["VideoFrame", None, None]:
-    import av
+    from av import FFmpegError  # by name: an open cursor is closed at exit, when the module may be gone
 
     with opened(path) as container:
         try:
             yield from container.decode(container.streams.video[0])
-        except av.FFmpegError as error:
+        except FFmpegError as error:
             raise _unreadable(path, error.strerror) from error
 
 

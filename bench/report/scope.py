@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.registry import Registry, lookup
+from bench.registry import Registry, given_files, lookup
 from bench.report.settings import DOMAINS, Setting
 from bench.report.sheet import assignments
 from bench.schema.methods import Domain, Settings, Sweep
@@ -121,6 +121,7 @@ class Scope:
         words = ["bench"]
         if self.results.resolve() != Path(os.environ.get("BENCH_RESULTS") or "results").expanduser().resolve():
             words += ["--results", str(self.results)]
+        words += [word for file in given_files() for word in ("--registry", str(file))]
         words += ["train", method]
         if task != next(iter(self.registry.methods[method].tasks)):
             words += ["--task", task]

@@ -1,7 +1,7 @@
 """Sets three training drives aside, with their stereo matches as depth, to choose settings without the test frames.
 
-    python results/reference/holdout.py KITTI_RAW FOLDER
-    bench train METHOD --source demo --target FOLDER/rest --test FOLDER/held-out
+python results/reference/holdout.py KITTI_RAW FOLDER
+bench train METHOD --source demo --target FOLDER/rest --test FOLDER/held-out
 """
 
 import sys

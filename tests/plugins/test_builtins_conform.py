@@ -35,7 +35,9 @@ def code_path(subject):
 def test_builtin_conforms(results, checked, method, task, ablation):
     session = Session(results)
     known = settable(session.registry.graph(method, task))
-    request = Request(method, PRESET, ablation, settings={key: value for key, value in SHORT.items() if key in known})
+    short = {key: value for key, value in SHORT.items() if key in known}
+    short |= {"backbone": "test_vit"} if "replay" in known else {}
+    request = Request(method, PRESET, ablation, settings=short)
     planned = list(subjects(session, task, request))
     assert planned[-1].last
     faults = {}

@@ -1,0 +1,107 @@
+"""Stereo matches, self-train, depth-affine and the flat road."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
+
+from bench.api import Setup
+from bench.data.dataset import IGNORE
+from bench.data.layouts import open_dataset
+from bench.data.matching import matched_depth, with_matches
+from bench.engine.build import build
+from bench.engine.model import Model
+from bench_plugins.adaptation.flat_road import FlatRoad
+from bench_plugins.adaptation.self_train import Replay, half_the_classes
+from bench_plugins.translators.depth_affine import ColourField
+
+
+def texture(seed):
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(60, 260, 3)), (1, 1, 0))
+    return (128 + 150 * noise).clip(0, 255).astype(np.uint8)
+
+
+def test_matches_find_a_known_shift_and_leave_out_what_cannot_be_matched():
+    wall = texture(0)
+    wall[:20] = 255
+    depth = matched_depth(wall[:, :240], wall[:, 12:252], stereo=0.3)
+    assert np.mean(abs(depth[25:, 20:] - 0.3 * 240 / 12) < 0.1) > 0.95
+    assert not depth[:15].any(), "a blank sky"
+    assert np.mean(depth[25:, :10] > 0) < 0.2, "columns that the right view does not see"
+    assert np.mean(matched_depth(texture(1), texture(2), 0.3) > 0) < 0.3, "unrelated views"
+
+
+def test_matches_agree_with_real_lidar(real_data, tmp_path):
+    (tmp_path / "2011_09_26").symlink_to(real_data / "native/kitti_raw/2011_09_26")
+    (tmp_path / "train.txt").write_text("2011_09_26/2011_09_26_drive_0001_sync 0 l\n")
+    (frame,) = with_matches(open_dataset(tmp_path, "kitti", "kitti").frames("train"))
+    matches, lidar = (frame.fields[name].read() for name in ("matches", "depth"))
+    both = (matches > 0) & (lidar > 0)
+    assert both.sum() > 0.8 * (lidar > 0).sum()
+    assert np.mean(abs(matches.clip(max=80) - lidar)[both] / lidar[both]) < 0.06
+
+
+def test_self_train_reads_matches_and_no_depth_of_the_target(plan_of):
+    (job,) = plan_of("self-train").jobs
+    assert list(job.config.reads["target"].fields) == ["image", "matches"]
+    assert {file.suffix for file in job.frames["target"][0].fields["matches"].files} == {".png", ".txt"}
+    assert "target" not in plan_of("source-only-frozen").jobs[0].config.reads
+
+
+def test_replay_draws_the_most_recent_samples_with_their_own_maps():
+    torch.manual_seed(0)
+    replay = Replay(capacity=3, channels=2, grid=(2, 3))
+    for number in range(1, 6):
+        features, maps = replay(torch.full((1, 2, 2, 3), float(number)), torch.full((1, 1, 8, 12), 10.0 * number), 60)
+        assert set(features.flatten().tolist()) == set(range(max(number - 2, 1), number + 1))
+        assert torch.equal(10 * features[:, 0, 0, 0], maps[:, 0, 0])
+
+
+def test_class_mixing_takes_whole_classes_and_nothing_unlabelled():
+    torch.manual_seed(0)
+    classes = torch.tensor([*range(11), IGNORE])
+    pasted = half_the_classes(classes.repeat_interleave(4).expand(200, 8, 48))
+    assert torch.equal(pasted[:, 0], pasted[:, 1])
+    assert not pasted[..., -1].any()
+    assert pasted[..., :-1].float().mean() == pytest.approx(0.5, abs=0.05)
+
+
+@given(st.integers(0, 1000))
+def test_depth_affine_keeps_every_edge_whatever_its_weights(seed):
+    """A checkerboard is too fine for the network to see, so it must come through with its sign."""
+    torch.manual_seed(seed)
+    field = ColourField(width=4, blocks=1, grid=(4, 4), guided=True)
+    for parameter in field.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    board = (torch.arange(64)[:, None] + torch.arange(64)) % 2 * 2.0 - 1
+    image, guide = torch.rand(1, 3, 64, 64) - 0.5, torch.rand(1, 1, 64, 64)
+    with torch.no_grad():
+        change = field(image + 0.4 * board, guide) - field(image, guide)
+    assert (change * board > 0).all()
+
+
+def test_depth_affine_starts_as_the_identity_on_every_pixel(plan_of):
+    config = plan_of("depth-affine").jobs[0].config
+    photo = np.random.default_rng(0).integers(256, size=(301, 517, 3), dtype=np.uint8)
+    model = Model(config, build(config))
+    assert model.full_resolution
+    np.testing.assert_array_equal(model(photo, np.full(photo.shape[:2], 10.0)), photo)
+
+
+def test_the_flat_road_is_a_plane_under_kitti_s_camera():
+    depth = FlatRoad(Setup((375, 1242), 1, {}, False, True), camera_height=1.65, wall=20.0).predict(
+        {"image": torch.rand(1, 3, 375, 1242)}
+    )
+    assert depth[0, 0, 300, 17] == pytest.approx(721.54 * 1.65 / (300 - 172.85), rel=0.01)
+    assert depth[0, 0, :200].unique().tolist() == [20]
+
+
+def test_the_flat_road_scores_what_an_independent_script_found(bench, real_data):
+    bench("train", "flat-road", "--source", "demo", "--target", real_data / "mini/kitti_raw", "--preset", "small")
+    row = next(csv.DictReader(io.StringIO(bench("table", "kitti-depth", "--format", "csv").stdout)))
+    assert (float(row["abs_rel"]), float(row["d1"])) == pytest.approx((0.289, 0.634), abs=0.005)
