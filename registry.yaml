@@ -20,25 +20,27 @@ presets:
     demo: {size: [96, 320], train: 256, test: 32}
     budgets:
       translation: {size: [64, 64], margin: 8, width: 16, blocks: 3, steps: 300, lr_scale: 5}
+      own-rate: {lr_scale: 1}
       latent: {size: [64, 64], test_size: [64, 64], width: 16, batch: 8, steps: 300, inversion_steps: 20, half_life: 160}
       adaptation: {size: [48, 160], width: 8, blocks: 2, grid: [3, 10], max_depth: 80.0, hold: 0.5, halve_at: []}
       style: {batch: 1, steps: 300, lr_scale: 5}
       task: {batch: 4, steps: 250, lr_scale: 60}
       contrast: {batch: 8, steps: 50, lr_scale: 20}
       joint: {batch: 2, steps: 50, lr_scale: 1}
-      frozen: {size: [80, 256], batch: 1, steps: 150, lr_scale: 3, width: 32, memory: 64, replay: 8}
+      frozen: {size: [80, 256], batch: 1, steps: 150, lr_scale: 2, width: 32, memory: 64, replay: 4, updates: 4}
   small:
     description: minutes a stage on a CPU
     demo: {size: [192, 640], train: 512, test: 64}
     budgets:
-      translation: {size: [128, 128], margin: 16, width: 16, blocks: 4, steps: 1000, lr_scale: 5}
-      latent: {size: [64, 64], test_size: [128, 128], width: 32, batch: 16, steps: 1000, inversion_steps: 50, half_life: 1000}
+      translation: {size: [128, 128], margin: 16, width: 16, blocks: 4, steps: 600, lr_scale: 5}
+      own-rate: {lr_scale: 1}
+      latent: {size: [64, 64], test_size: [128, 128], width: 32, batch: 16, steps: 600, inversion_steps: 50, half_life: 1000}
       adaptation: {size: [96, 320], width: 8, blocks: 3, grid: [6, 20], max_depth: 80.0, hold: 0.5, halve_at: []}
       style: {batch: 1, steps: 500, lr_scale: 5}
       task: {batch: 4, steps: 500, lr_scale: 40}
       contrast: {batch: 8, steps: 100, lr_scale: 20}
       joint: {batch: 2, steps: 100, lr_scale: 1}
-      frozen: {size: [160, 544], batch: 1, steps: 600, lr_scale: 3, width: 64, memory: 128, replay: 16}
+      frozen: {size: [160, 544], batch: 1, steps: 700, lr_scale: 2, width: 64, memory: 128, replay: 4, updates: 4}
   paper:
     description: the papers' networks and schedules; days on a GPU
     demo: {size: [375, 1242], train: 256, test: 32}
@@ -149,6 +151,7 @@ stages:
       dropout: 0.2
       memory: 256
       replay: 2
+      updates: 2
   frozen-depth:
     use: frozen
     objective: bench_plugins.adaptation.self_train:Depth
@@ -327,6 +330,7 @@ methods:
           cut:
             use: translator
             objective: bench_plugins.translators.cut:CUT
+            budgets: [translation, own-rate]  # its initial weights are so small that a raised rate overturns them
             settings: {epochs: 400, blocks: 9, patches: 256, temperature: 0.07}
 
   dabgan:

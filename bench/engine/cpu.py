@@ -26,6 +26,8 @@ WIDE, MIN_TILES = 64, 32  # with fewer channels or tiles, Winograd's transforms 
 THIN = 4  # channels
 LARGE = 2**20  # values in one image's input and output, from which the standard weight gradient misses the cache
 BAND_VALUES = 2**18
+AMD = torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+ONEDNN_FROM = 2**14  # values in a matrix
 CHUNK_TILES = 512  # images are taken together until they have about this many tiles, which still fit the cache
 
 
@@ -103,26 +105,34 @@ class Axis:
 
 @lru_cache(maxsize=64)
 def mixers(images: int, rows: Axis, columns: Axis) -> list[tuple[RowMixer, RowMixer]]:
-    """For the input, then the output: pixels to points ordered by tile, and points ordered by place to pixels."""
+    """For the input, then the output: pixels to points and back. Points are ordered by their place in a tile."""
     from scipy import sparse
 
     order = np.arange(images * len(rows.starts) * len(columns.starts) * TILE**2)
-    by_tile = order.reshape(-1, TILE, len(columns.starts), TILE).transpose(0, 2, 1, 3).reshape(-1, TILE**2)
+    by_place = order.reshape(-1, TILE, len(columns.starts), TILE).transpose(1, 3, 0, 2).ravel()
     pairs = []
     for down, across in zip(rows.transforms(), columns.transforms(), strict=True):
         one = sparse.kron(sparse.csr_array(down), sparse.csr_array(across), format="csr")
-        matrix = sparse.block_diag([one] * images, format="csr")
-        pairs.append((RowMixer(matrix[by_tile.ravel()]), RowMixer(matrix[by_tile.T.ravel()].T)))
+        matrix = sparse.block_diag([one] * images, format="csr")[by_place]
+        pairs.append((RowMixer(matrix), RowMixer(matrix.T)))
     return pairs
 
 
 def to_points(mixer: RowMixer, x: Tensor) -> Tensor:
     """B x C x H x W to 36 x tiles x C."""
-    return (mixer @ x.permute(0, 2, 3, 1).flatten(0, 2).contiguous()).unflatten(0, (-1, TILE**2)).transpose(0, 1)
+    return (mixer @ x.permute(0, 2, 3, 1).flatten(0, 2).contiguous()).unflatten(0, (TILE**2, -1))
 
 
 def to_pixels(mixer: RowMixer, points: Tensor, height: int, width: int) -> Tensor:
     return (mixer @ points.flatten(0, 1)).unflatten(0, (-1, height, width)).permute(0, 3, 1, 2)
+
+
+def products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right`. On AMD's processors, oneDNN multiplies twice as fast as MKL; it has no derivative."""
+    if not AMD or torch.is_grad_enabled() or right[0].numel() < ONEDNN_FROM:
+        return left @ right
+    linear = torch.ops.mkldnn._linear_pointwise  # very slow unless both matrices are dense
+    return torch.stack([linear(a, b.T, None, "none", [], "") for a, b in zip(left, right, strict=True)])
 
 
 def kernel_points(weight: Tensor) -> Tensor:
@@ -150,7 +160,9 @@ class _Winograd(torch.autograd.Function):
         for part in chunks(x, rows, columns):
             (tile_input, _), (_, untile_output) = mixers(len(part), rows, columns)
             parts.append(
-                to_pixels(untile_output, to_points(tile_input, part) @ kernels.mT, rows.outputs, columns.outputs)
+                to_pixels(
+                    untile_output, products(to_points(tile_input, part), kernels.mT), rows.outputs, columns.outputs
+                )
             )
         output = joined(parts).detach()  # not a view, so that an in-place activation may follow
         return output if bias is None else output.add_(bias[:, None, None])
@@ -165,10 +177,10 @@ class _Winograd(torch.autograd.Function):
             (tile_input, untile_input), (tile_output, _) = mixers(len(part), rows, columns)
             points = to_points(tile_output, part_gradient)
             if wants_input:
-                for_input.append(to_pixels(untile_input, points @ kernels, rows.length, columns.length))
+                for_input.append(to_pixels(untile_input, products(points, kernels), rows.length, columns.length))
             if wants_weight:
-                factors = points.mT, to_points(tile_input, part)
-                for_kernels = torch.bmm(*factors) if for_kernels is None else for_kernels.baddbmm_(*factors)
+                share = products(points.mT, to_points(tile_input, part))
+                for_kernels = share if for_kernels is None else for_kernels.add_(share)
         for_weight = None
         if for_kernels is not None:
             taps = kernel_transform(rows.kernel).T @ for_kernels.flatten(1)
@@ -303,13 +315,7 @@ def accelerate(network: nn.Module) -> None:
         elif type(layer) is nn.PReLU and layer.num_parameters == 1:
             layer.__class__ = PReLU
         elif type(layer) is nn.Conv2d or type(layer) is nn.ConvTranspose2d:
-            square = all(
-                len(set(pair)) == 1 for pair in (layer.kernel_size, layer.stride, layer.padding, layer.dilation)
-            )
-            if (
-                square
-                and layer.groups == 1
-                and layer.padding_mode == "zeros"
-                and int(layer.padding[0]) < layer.kernel_size[0] > 1
-            ):
+            pairs = layer.kernel_size, layer.stride, layer.padding, layer.dilation
+            plain = all(len(set(pair)) == 1 for pair in pairs) and layer.groups == 1 and layer.padding_mode == "zeros"
+            if plain and int(layer.padding[0]) < layer.kernel_size[0] > 1:
                 layer.__class__ = ConvTranspose2d if layer.transposed else Conv2d

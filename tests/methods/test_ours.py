@@ -57,7 +57,8 @@ def test_replay_draws_the_most_recent_samples_with_their_own_maps():
     torch.manual_seed(0)
     replay = Replay(capacity=3, channels=2, grid=(2, 3))
     for number in range(1, 6):
-        features, maps = replay(torch.full((1, 2, 2, 3), float(number)), torch.full((1, 1, 8, 12), 10.0 * number), 60)
+        replay.add(torch.full((1, 2, 2, 3), float(number)), torch.full((1, 1, 8, 12), 10.0 * number))
+        features, maps = replay.draw(60)
         assert set(features.flatten().tolist()) == set(range(max(number - 2, 1), number + 1))
         assert torch.equal(10 * features[:, 0, 0, 0], maps[:, 0, 0])
 

@@ -2,7 +2,7 @@
 
 A small head learns from the source's labels and from pseudo-labels on the target: checked stereo matches for depth, and
 for segmentation a mean teacher with class mixing (Tranheden et al., WACV 2021). Encoding costs many times what the
-head does, so each step encodes its few new images once, and the head learns from a larger draw of recent ones.
+head does, so a step encodes its few new images once, and then updates the head several times on recent ones.
 """
 
 import copy
@@ -66,15 +66,15 @@ class Replay(nn.Module):
         self.register_buffer("seen", torch.zeros((), dtype=torch.long), persistent=False)
         self.grid = grid
 
-    def forward(self, features: Tensor, maps: Tensor | None, draws: int) -> tuple[Tensor, Tensor]:
-        """Remember the new samples, and return `draws` random ones for each of them."""
-        capacity, device = len(self.features), features.device
-        slots = (self.seen + torch.arange(len(features), device=device)) % capacity
+    def add(self, features: Tensor, maps: Tensor | None) -> None:
+        slots = (self.seen + torch.arange(len(features), device=features.device)) % len(self.features)
         self.features.index_copy_(0, slots, features.permute(0, 2, 3, 1).flatten(1).half())
         if maps is not None:
             self.maps.index_copy_(0, slots, F.interpolate(maps, self.maps.shape[1:], mode="nearest-exact")[:, 0])
         self.seen.add_(len(features))
-        drawn = (torch.rand(draws * len(features), device=device) * self.seen.clamp(max=capacity)).long()
+
+    def draw(self, count: int) -> tuple[Tensor, Tensor]:
+        drawn = (torch.rand(count, device=self.seen.device) * self.seen.clamp(max=len(self.features))).long()
         return self.features[drawn].unflatten(1, (*self.grid, -1)).permute(0, 3, 1, 2).float(), self.maps[drawn]
 
 
@@ -92,6 +92,7 @@ class FrozenEncoder(Objective):
         dropout: float,
         memory: int,
         replay: int,
+        updates: int,
         lr: float,
         betas: Sequence[float],
     ) -> None:
@@ -102,15 +103,28 @@ class FrozenEncoder(Objective):
         self.patch = min(self.encoder.stride, 16)
         channels = sum(self.encoder.channels[2:])
         self.head = Head(channels, width, outputs, dropout)
-        self.memories = nn.ModuleDict(
-            {domain: Replay(max(memory, setup.batch), channels, self.grid(setup.size)) for domain in setup.frames}
-        )
-        self.replay, self.lr, self.betas = max(replay, 1), lr, betas
+        self.source = Replay(max(memory, setup.batch), channels, self.grid(setup.size))
+        self.target = copy.deepcopy(self.source) if "target" in setup.frames else None
+        self.replay, self.updates, self.lr, self.betas = max(replay, 1), max(updates, 1), lr, betas
 
     def phases(self) -> list[Phase]:
-        return [Phase([self.losses], [Adam(self.head, lr=self.lr, betas=self.betas)])]
+        adam = Adam(self.head, lr=self.lr, betas=self.betas)
+        return [Phase([self.remember], [adam]), *[Phase([self.rehearse], [adam])] * (self.updates - 1)]
 
-    def losses(self, batch: Batch) -> Step:
+    def remember(self, batch: Batch) -> Step:
+        self.source.add(self.encode(batch.source["image"]), self.truth(batch.source))
+        if self.target is not None:
+            self.target.add(self.encode(batch.target["image"]), batch.target.get("matches"))
+        return self.rehearse(batch)
+
+    def rehearse(self, batch: Batch) -> Step:
+        losses = self.losses(self.replay * len(batch.source["image"]))
+        return Step({name: term / self.updates for name, term in losses.items()})
+
+    def truth(self, source: View) -> Tensor:
+        raise NotImplementedError
+
+    def losses(self, samples: int) -> dict[str, Tensor]:
         raise NotImplementedError
 
     def grid(self, size: Sequence[int]) -> tuple[int, int]:
@@ -120,9 +134,6 @@ class FrozenEncoder(Objective):
         """The two deepest maps, each normalised at every position."""
         maps = (F.interpolate(x.float(), self.grid(image.shape[2:]), mode="bilinear") for x in self.encoder(image)[2:])
         return torch.cat([F.layer_norm(x.movedim(1, 3), x.shape[1:2]) for x in maps], 3).movedim(3, 1)
-
-    def recall(self, domain: str, image: Tensor, maps: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return self.memories[domain](self.encode(image), maps, self.replay)
 
     def outputs(self, image: Tensor) -> Tensor:
         return F.interpolate(self.head(self.encode(image)), image.shape[2:], mode="bilinear")
@@ -139,12 +150,14 @@ class Depth(FrozenEncoder):
         wanted = (depth_m.clamp(0.1, self.max_depth_m) / TYPICAL_DEPTH_M).log()
         return masked_mean((self.head(features)[:, 0] - wanted).abs(), depth_m > 0)
 
-    def losses(self, batch: Batch) -> Step:
-        source, target = batch.source, batch.target
-        losses = {"source": self.source_weight * self.error(*self.recall("source", source["image"], source["depth"]))}
-        if target:
-            losses["matches"] = self.error(*self.recall("target", target["image"], target["matches"]))
-        return Step(losses)
+    def truth(self, source: View) -> Tensor:
+        return source["depth"]
+
+    def losses(self, samples: int) -> dict[str, Tensor]:
+        losses = {"source": self.source_weight * self.error(*self.source.draw(samples))}
+        if self.target is not None:
+            losses["matches"] = self.error(*self.target.draw(samples))
+        return losses
 
     def predict(self, view: View) -> Tensor:
         return TYPICAL_DEPTH_M * self.outputs(view["image"]).exp()
@@ -167,12 +180,15 @@ class Segmentation(FrozenEncoder):
         self.teacher = frozen(copy.deepcopy(self.head))
         self.momentum, self.confidence = momentum, confidence
 
-    def losses(self, batch: Batch) -> Step:
-        source, label = self.recall("source", batch.source["image"], batch.source["label"][:, None].float())
+    def truth(self, source: View) -> Tensor:
+        return source["label"][:, None].float()
+
+    def losses(self, samples: int) -> dict[str, Tensor]:
+        source, label = self.source.draw(samples)
         label = label.long()
         losses = {"source": cross_entropy(self.head(source), label)}
-        if batch.target:
-            target, _ = self.recall("target", batch.target["image"])
+        if self.target is not None:
+            target, _ = self.target.draw(samples)
             certainty, guess = self.teacher(target).softmax(1).max(1)
             # An image's guesses count by the share of them that the teacher is sure of.
             trust = (certainty > self.confidence).float().mean((1, 2), keepdim=True)
@@ -180,7 +196,7 @@ class Segmentation(FrozenEncoder):
             fine = pasted.repeat_interleave(4, 1).repeat_interleave(4, 2)
             logits = self.head(torch.where(pasted[:, None], source, target))
             losses["mixed"] = cross_entropy(logits, torch.where(fine, label, guess), torch.where(fine, 1, trust))
-        return Step(losses)
+        return losses
 
     def after_step(self, batch: Batch) -> None:
         torch._foreach_lerp_(list(self.teacher.parameters()), list(self.head.parameters()), 1 - self.momentum)
