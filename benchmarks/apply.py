@@ -91,7 +91,7 @@ def write_clip(path: Path, pictures) -> None:
         stream = container.add_stream(H264[0], 25, H264[1])
         for index, picture in enumerate(pictures):
             if index == 0:
-                stream.width, stream.height = picture.size
+                stream.codec_context.width, stream.codec_context.height = picture.size
             container.mux(stream.encode(av.VideoFrame.from_image(picture)))
         container.mux(stream.encode())
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -50,7 +49,7 @@ class Encoder:
         assert isinstance(stream, av.VideoStream)
         self.pictures = stream
         self.pictures.time_base = self.pictures.codec_context.time_base = self.clock
-        self.pictures.thread_type = "FRAME"
+        self.pictures.codec_context.thread_type = "FRAME"
         if original.sample_aspect_ratio:
             self.pictures.codec_context.sample_aspect_ratio = original.sample_aspect_ratio
         try:
@@ -69,11 +68,12 @@ class Encoder:
         matrix = video.display_matrix(old)
         if self.last is None:
             self._describe(old, matrix)
+        context = self.pictures.codec_context
         frame = self.reformatter.reformat(
             av.VideoFrame.from_ndarray(np.ascontiguousarray(video.turned(photo, matrix, back=True)), "rgb24"),
-            self.pictures.width,
-            self.pictures.height,
-            self.pictures.pix_fmt,
+            context.width,
+            context.height,
+            context.pix_fmt,
             dst_colorspace=MATRICES.get(old.colorspace, Colorspace.ITU601),
             dst_color_range=ColorRange.JPEG if old.color_range == ColorRange.JPEG else ColorRange.MPEG,
             threads=1,
@@ -82,7 +82,7 @@ class Encoder:
         time = None if old.best_effort_timestamp is None else round(old.best_effort_timestamp * ticks)
         if time is None or (self.last is not None and time <= self.last):
             time = 0 if self.last is None else self.last + step
-        frame.pts, frame.time_base, self.last = time, Fraction(self.clock), time
+        frame.pts, frame.time_base, self.last = time, self.clock, time
         self.durations[time] = round(old.duration * ticks) or step
         self._mux(frame)
         self._copy_sound(float(time * self.clock))
@@ -109,5 +109,5 @@ class Encoder:
     def _copy_sound(self, seconds: float) -> None:
         while self.sound_until <= seconds and (packet := next(self.sound, None)):
             self.sound_until = float((packet.pts or 0) * (packet.time_base or 0))
-            packet.stream = self.tracks[packet.stream.index]
+            packet.stream = self.tracks[packet.stream_index]
             self.target.mux(packet)

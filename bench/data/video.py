@@ -46,7 +46,7 @@ def opened(path: Path) -> Iterator["InputContainer"]:
     import av
 
     try:
-        container = av.open(path.absolute(), container_options={"format_whitelist": FORMATS}, metadata_errors="replace")
+        container = av.open(path.absolute(), container_options={"format_whitelist": FORMATS})
     except av.FFmpegError as error:
         raise _unreadable(path, error.strerror) from error
     with container:
@@ -59,7 +59,7 @@ def probe(path: Path) -> Clip:
     """Count the frames without decoding any, and refuse a video that is too large or cut short."""
     with opened(path) as container:
         stream = container.streams.video[0]
-        if stream.width * stream.height > MAX_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
             raise BenchError(f"{path} has frames of more than {MAX_PIXELS:,} pixels (8192 x 8192). Scale it down.")
         stored = shown = 0
         started, end = False, 0.0
@@ -72,7 +72,7 @@ def probe(path: Path) -> Clip:
         promised = {"mov": stored < len(stream.index_entries), "matroska": end + 1 < (container.duration or 0) / 1e6}
         if not shown or promised.get(container.format.name.partition(",")[0]):
             raise _unreadable(path, f"it is cut short after {stored} frames")
-        return Clip(path, shown, Fraction(stream.guessed_rate or stream.average_rate or 25))
+        return Clip(path, shown, Fraction(1) * (stream.guessed_rate or stream.average_rate or 25))
 
 
 def decoded(path: Path) -> Generator["VideoFrame", None, None]:

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -244,9 +245,10 @@ class _Direct(torch.autograd.Function):
         elif wants_input and stride == 1 and x.shape[1] <= THIN:
             for_input = convolve(gradient, mirrored(weight), None, 1, kernel - 1 - padding)
         elif wants_input:
-            for_input = torch.nn.grad.conv2d_input(x.shape, weight, gradient, stride, padding)
+            for_input = conv2d_input(x.shape, weight, gradient, stride, padding)
         if wants_weight:
-            for_weight = weight_gradient(*((gradient, x) if transposed else (x, gradient)), kernel, stride, padding)
+            large, small = (gradient, x) if transposed else (x, gradient)
+            for_weight = weight_gradient(large, small, kernel, stride, padding)
         return for_input, for_weight, gradient.sum((0, 2, 3)) if wants_bias else None, None, None, None
 
 

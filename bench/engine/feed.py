@@ -65,7 +65,7 @@ class Feed:
         config: StageConfig,
         frames: Mapping[Domain, Sequence[Frame]],
         device: Device,
-        estimate: Callable[[Sequence[Frame]], None],
+        estimate: Callable[[Sequence[Frame]], None] | None = None,
     ) -> "Feed":
         """`estimate` is called only for frames whose guide has to be decoded, so a warm start reads no estimates."""
         arrays = {

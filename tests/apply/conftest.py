@@ -57,9 +57,10 @@ def clip():
         photos = photos or [_scene(*size, seed) for seed in range(frames)]
         with av.open(path, "w") as container:
             stream = container.add_stream(codec, 25, {"crf": "8"})
-            stream.height, stream.width, stream.pix_fmt = *size, "yuv444p" if codec == "libx264" else "yuv420p"
+            context = stream.codec_context
+            context.height, context.width, context.pix_fmt = *size, "yuv444p" if codec == "libx264" else "yuv420p"
             if times:
-                stream.codec_context.time_base = Fraction(1, 1000)
+                context.time_base = Fraction(1, 1000)
             if turn:
                 stream.set_display_rotation(*turn)
             audio = container.add_stream("aac", 8000, layout="mono") if sound else None

@@ -26,6 +26,7 @@ def count(module):
         ("pix2pix", {"size": "128x128"}, {"generator": 41_828_995}),
         ("pix2pix", {"size": "192x640"}, {"generator": 29_244_035}),
         ("cut", {}, {"generator": 11_378_179, "critic": 2_764_737, "heads": 560_384}),
+        ("depth-affine", {}, {"to_target": 83_405}),
         ("dcgan", {}, {"generator": 3_576_704, "critic": 2_765_568}),
         ("dcgan", {"size": "128x128"}, {"generator": 3_608_000, "critic": 2_796_928}),
         ("cogan", {}, {"generators": 3_579_776, "critics": 2_768_640}),
