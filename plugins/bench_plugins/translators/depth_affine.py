@@ -45,9 +45,10 @@ class ColourField(nn.Module):
         with full_precision(x):
             context, mix = self.scene(x.float().mean((2, 3), keepdim=True)).split([x.shape[1], 9], 1)
             log_gain, offset = self.field(x.float() + context).split([1, 3], 1)
-            field = torch.cat([(LOG_GAIN * (log_gain / LOG_GAIN).tanh()).exp(), offset], 1)
+            field = torch.cat([(LOG_GAIN * (log_gain / LOG_GAIN).tanh()).exp(), offset], 1).contiguous()
             gain, offset = F.interpolate(field, image.shape[2:], mode="bilinear").split([1, 3], 1)
-            mixed = image + torch.einsum("bij,bjhw->bihw", MIX * mix.tanh().view(-1, 3, 3), image.float())
+            matrix = torch.eye(3, device=image.device) + MIX * mix.tanh().view(-1, 3, 3)
+            mixed = torch.einsum("bij,bjhw->bihw", matrix, image.float())
             return torch.addcmul(offset, gain, mixed)
 
 
