@@ -40,7 +40,7 @@ presets:
       task: {batch: 4, steps: 500, lr_scale: 40}
       contrast: {batch: 8, steps: 100, lr_scale: 20}
       joint: {batch: 2, steps: 100, lr_scale: 1}
-      frozen: {size: [160, 544], batch: 1, steps: 700, lr_scale: 2, width: 64, memory: 128, replay: 4, updates: 4}
+      frozen: {size: [160, 544], batch: 1, steps: 900, lr_scale: 2, width: 64, memory: 128, replay: 4, updates: 4}
   paper:
     description: the papers' networks and schedules; days on a GPU
     demo: {size: [375, 1242], train: 256, test: 32}
@@ -149,7 +149,7 @@ stages:
       pretrained: true
       width: 256
       dropout: 0.2
-      memory: 256
+      memory: 128
       replay: 2
       updates: 2
   frozen-depth:
@@ -474,7 +474,7 @@ methods:
         default: false
         supervision: source labels, target stereo; pretrained encoder
         stages:
-          self-train: {use: frozen-depth, reads: {target: [image, matches]}, settings: {source_weight: 0.2}}
+          self-train: {use: frozen-depth, reads: {target: [image, matches]}, settings: {source_weight: 0.05}}
       segmentation:
         default: false
         supervision: source labels, target images; pretrained encoder

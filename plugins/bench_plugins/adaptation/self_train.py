@@ -101,7 +101,7 @@ class FrozenEncoder(Objective):
         super().__init__()
         self.encoder = frozen(Backbone(backbone, setup.size, pretrained and setup.fresh))
         self.patch = min(self.encoder.stride, 16)
-        channels = sum(self.encoder.channels[2:])
+        channels = sum(self.encoder.channels)
         self.head = Head(channels, width, outputs, dropout)
         self.source = Replay(max(memory, setup.batch), channels, self.grid(setup.size))
         self.target = copy.deepcopy(self.source) if "target" in setup.frames else None
@@ -131,8 +131,8 @@ class FrozenEncoder(Objective):
         return math.ceil(size[0] / self.patch), math.ceil(size[1] / self.patch)
 
     def encode(self, image: Tensor) -> Tensor:
-        """The two deepest maps, each normalised at every position."""
-        maps = (F.interpolate(x.float(), self.grid(image.shape[2:]), mode="bilinear") for x in self.encoder(image)[2:])
+        """The encoder's maps, each normalised at every position."""
+        maps = (F.interpolate(x.float(), self.grid(image.shape[2:]), mode="bilinear") for x in self.encoder(image))
         return torch.cat([F.layer_norm(x.movedim(1, 3), x.shape[1:2]) for x in maps], 3).movedim(3, 1)
 
     def outputs(self, image: Tensor) -> Tensor:
@@ -146,17 +146,19 @@ class Depth(FrozenEncoder):
         super().__init__(setup, 1, **shared)
         self.max_depth_m, self.source_weight = max_depth, source_weight
 
-    def error(self, features: Tensor, depth_m: Tensor) -> Tensor:
-        wanted = (depth_m.clamp(0.1, self.max_depth_m) / TYPICAL_DEPTH_M).log()
-        return masked_mean((self.head(features)[:, 0] - wanted).abs(), depth_m > 0)
+    def log_ratio(self, features: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the predicted depth to the given one, and where that is known."""
+        return self.head(features)[:, 0] - (depth_m.clamp(1, self.max_depth_m) / TYPICAL_DEPTH_M).log(), depth_m > 0
 
     def truth(self, source: View) -> Tensor:
         return source["depth"]
 
     def losses(self, samples: int) -> dict[str, Tensor]:
-        losses = {"source": self.source_weight * self.error(*self.source.draw(samples))}
+        log_ratio, known = self.log_ratio(*self.source.draw(samples))
+        losses = {"source": self.source_weight * masked_mean(log_ratio.abs(), known)}
         if self.target is not None:
-            losses["matches"] = self.error(*self.target.draw(samples))
+            log_ratio, known = self.log_ratio(*self.target.draw(samples))
+            losses["matches"] = masked_mean(log_ratio.expm1().abs(), known)
         return losses
 
     def predict(self, view: View) -> Tensor:
