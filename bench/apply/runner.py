@@ -1,7 +1,7 @@
 """A chosen run on a stream of shots."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from bench.apply.overlap import WORKERS, batches, overlapped
 from bench.apply.steady import Steady
 from bench.engine.estimators import Estimate, estimator
 from bench.engine.inference import BATCH
-from bench.engine.model import Arrays, Model, Prediction
+from bench.engine.model import Arrays, Model
 from bench.session import Session
 
 
@@ -46,13 +46,14 @@ class Runner:
             for (shot, arrays), prediction in zip(batch, predictions, strict=True):
                 if moving and prediction.fitted:
                     prediction = prediction._replace(values=steady(arrays["image"], prediction.values))
-                yield Outcome(shot, partial(self._blended, shot, prediction))
+                whole = cache(partial(self.model.finish, shot.photo, prediction))  # once for all strengths
+                yield Outcome(shot, partial(self._blended, shot, whole))
 
-    def _blended(self, shot: Shot, prediction: Prediction, strength: float = 1) -> np.ndarray:
-        result = self.model.finish(shot.photo, prediction)
+    @staticmethod
+    def _blended(shot: Shot, whole: Callable[[], np.ndarray], strength: float = 1) -> np.ndarray:
         if strength == 1:
-            return result
-        return np.asarray(Image.blend(Image.fromarray(shot.photo), Image.fromarray(result), strength))
+            return whole()
+        return np.asarray(Image.blend(Image.fromarray(shot.photo), Image.fromarray(whole()), strength))
 
     def _fogged(self, shot: Shot, arrays: Arrays, strength: float = 1) -> np.ndarray:
         """Fog of twice the density is the same fog over twice the distance."""

@@ -22,10 +22,13 @@ bench compare source-only-frozen self-train --precision bfloat16 "${labels[@]}"
 bench translate physical-fog "$3/data/fog/images" "$3/data/fog/foggy" --visibility 60 --set depth=self-train --skip-existing
 bench data add kitti-mini-fog "$3/data/fog"
 
-judged=(--task translation --preset small --set depth=self-train --estimator self-train)
-bench compare dcgan cogan pix2pix cyclegan cut dabgan dabgan:no-depth depth-affine \
-    --source kitti-mini-fog --target kitti-mini-fog "${judged[@]}"
-bench compare cyclegan cut dabgan depth-affine --source demo:vkitti --target kitti-mini "${judged[@]}"
+judged=(--task translation --preset small --estimator self-train)
+fog=(--source kitti-mini-fog --target kitti-mini-fog "${judged[@]}")
+real=(--source demo:vkitti --target kitti-mini "${judged[@]}")
+bench compare dabgan depth-affine --set depth=self-train "${fog[@]}"
+bench compare dabgan depth-affine --set depth=self-train "${real[@]}"
+for method in dcgan cogan pix2pix cyclegan cut dabgan:no-depth; do bench train "$method" "${fog[@]}"; done
+for method in cyclegan cut; do bench train "$method" "${real[@]}"; done
 
 mkdir -p "$3/reference"
 cd "$BENCH_RESULTS"
