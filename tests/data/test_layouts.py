@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from bench.data.dataset import CLASSES, IGNORE
 from bench.data.images import read_photo
@@ -265,3 +266,11 @@ def test_real_vkitti_colours_are_known(real_data):
     label, colours = field.read(), read_photo(*field.files)
     np.testing.assert_array_equal(label == IGNORE, (colours == 80).all(axis=2))  # only Misc
     assert label[-1, 620] == ROAD
+
+
+def test_own_pictures_may_be_sorted_into_folders_named_after_drives(tmp_path):
+    drive = tmp_path / "images/2011_09_26_drive_0001_sync"
+    drive.mkdir(parents=True)
+    for shade in range(3):
+        Image.new("RGB", (32, 32), (shade, 0, 0)).save(drive / f"{shade}.png")
+    assert {frame.group for frame in open_dataset(tmp_path, "mine", None).frames("train")} == {drive.name}

@@ -22,7 +22,7 @@ PUBLISHED_MAPS = (
     r"|(vkitti_[\d.]+_)?((class|instance)Segmentation|(for|back)ward(Scene)?Flow)"
 )
 MAPS = rf"{PUBLISHED_MAPS}|depths?|labels?|semantic(_rgb|_label)?|instance|disparity"
-STRUCTURE = rf"{MAPS}|{kitti_raw.DRIVE}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|train[AB]"
+STRUCTURE = rf"{MAPS}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|train[AB]"
 
 _notice_once = cache(notice)
 
