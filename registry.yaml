@@ -250,22 +250,6 @@ methods:
               reads: {source: [image, distance]}
               settings: *fog
 
-  depth-affine:
-    label: Depth-affine (ours)
-    description: A smooth field of colour transforms from the image and its depth, for real-time use
-    tasks:
-      translation:
-        default: false
-        supervision: unpaired
-        stages:
-          depth-affine:
-            use: translator
-            objective: bench_plugins.translators.depth_affine:DepthAffine
-            two_way: true
-            reads: {source: [image, guide], target: [image, guide]}
-            settings:
-              {epochs: 100, blocks: 2, stride: 4, cycle: 1.0, identity: 0.0, pool: 50, d_every: 1, depth: auto}
-
   flat-road:
     label: Flat road
     description: A level road that ends in a wall, whatever the image shows
@@ -350,6 +334,22 @@ methods:
       no-depth: {label: no depth, settings: {depth: none}}
       no-attention: {label: no attention, settings: {attention: false}}
       no-both: {label: no depth or attention, settings: {depth: none, attention: false}}
+
+  depth-affine:
+    label: Depth-affine (ours)
+    description: A smooth field of colour transforms from the image and its depth, for real-time use
+    tasks:
+      translation:
+        default: false
+        supervision: unpaired
+        stages:
+          depth-affine:
+            use: translator
+            objective: bench_plugins.translators.depth_affine:DepthAffine
+            two_way: true
+            reads: {source: [image, guide], target: [image, guide]}
+            settings:
+              {epochs: 100, blocks: 2, stride: 4, cycle: 1.0, identity: 0.0, pool: 50, d_every: 1, depth: auto}
 
   t2net:
     label: T2Net
