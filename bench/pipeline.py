@@ -77,7 +77,8 @@ def _seconds_per_step(session: Session, config: StageConfig) -> float:
 def _cache_bytes(jobs: Sequence[Job]) -> int:
     from bench.engine.feed import stage_fields
 
-    fields = [f for job in jobs for domain in stage_fields(job.config, job.frames).values() for f in domain.values()]
+    domains = [domain for job in jobs for domain in stage_fields(job.config, job.frames, just_planned=True).values()]
+    fields = [field for domain in domains for field in domain.values()]
     return sum({field.path: field.nbytes for field in fields if not field.ready}.values())
 
 

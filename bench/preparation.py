@@ -30,7 +30,7 @@ def _fill_cache(job: Job) -> None:
     from bench.engine.feed import stage_fields
 
     estimated = job.config.depth is not None and job.config.depth.estimated
-    for fields in stage_fields(job.config, job.frames).values():
+    for fields in stage_fields(job.config, job.frames, just_planned=True).values():
         for name, field in fields.items():
             if not (estimated and name in guides.FIELDS):
                 field.open()

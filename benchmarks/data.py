@@ -39,8 +39,12 @@ def training_data():
     batch = job.config.recipe.batch
     plain = 3 * batch / seconds(lambda: [load_batch(job, step).progress for step in range(3)])
     feed = Feed.of(job.config, job.frames, Device.choose("cpu"))
-    ours = 40 * batch / seconds(lambda: [feed.batch(step).progress for step in range(40)])
-    print(f"training data  plain {plain:.1f} samples/s  bench {ours:.0f} samples/s  {ours / plain:.1f}x")
+    for name, work in {
+        "training data": feed.batch,
+        "its host share": lambda step: [feed.drawn(domain, step) for domain in job.frames],
+    }.items():
+        ours = 40 * batch / seconds(lambda work=work: [len(work(step)) for step in range(40)])
+        print(f"{name}  plain {plain:.1f} samples/s  bench {ours:.0f} samples/s  {ours / plain:.1f}x")
 
 
 def depth_scoring(kitti):

@@ -46,6 +46,8 @@ class CachedField:
     frames: Sequence[Frame]
     field: str
     size: tuple[int, int]
+    contents: str | None = None
+    """The field's fingerprint, if it was taken a moment ago."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,7 +71,8 @@ class CachedField:
 
     @cached_property
     def path(self) -> Path:
-        key = f"{self.field}-{fingerprint(self.frames, self.field)}-{self.size[0]}x{self.size[1]}-v{VERSION}"
+        contents = self.contents or fingerprint(self.frames, self.field)
+        key = f"{self.field}-{contents}-{self.size[0]}x{self.size[1]}-v{VERSION}"
         return cache_folder("arrays") / key / "values"
 
     @property

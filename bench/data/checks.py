@@ -30,6 +30,8 @@ def require(dataset: Dataset, split: Split, fields: Iterable[str]) -> list[Frame
         )
     faults = []
     for field in dict.fromkeys(fields):
+        if (split, field) in dataset.complete:
+            continue
         if any(field not in frame.fields for frame in frames):
             raise BenchError(
                 f"{subject} has no '{field}' for its {split} frames, only {', '.join(frames[0].fields)}. "
@@ -37,6 +39,8 @@ def require(dataset: Dataset, split: Split, fields: Iterable[str]) -> list[Frame
             )
         if missing := missing_files(frames, field):
             faults.append(describe_missing(dataset, field, missing))
+        else:
+            dataset.complete.add((split, field))
     if faults:
         raise BenchError(
             f"{subject} lacks files for its {len(frames):,} {split} frames. {' '.join(faults)} "

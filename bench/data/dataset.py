@@ -56,6 +56,8 @@ class Dataset:
     layout: str
     root: Path
     list_frames: Callable[[Split], list[Frame]]
+    complete: set[tuple[Split, str]] = field(default_factory=set, repr=False)
+    """The fields whose files were all found. A dataset is opened anew for each command."""
     _splits: dict[Split, list[Frame]] = field(default_factory=dict, repr=False)
 
     def frames(self, split: Split) -> list[Frame]:

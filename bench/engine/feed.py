@@ -24,10 +24,17 @@ def cached_fields(frames: Sequence[Frame], fields: Iterable[str], size: tuple[in
     return {field: CachedField(frames, field, size) for field in fields}
 
 
-def stage_fields(config: StageConfig, frames: Mapping[Domain, Sequence[Frame]]) -> dict[Domain, dict[str, CachedField]]:
+def stage_fields(
+    config: StageConfig, frames: Mapping[Domain, Sequence[Frame]], just_planned: bool = False
+) -> dict[Domain, dict[str, CachedField]]:
+    """A plan's fingerprints are trusted only at once: the files may change while a stage waits for its turn."""
     height, width = (side + config.recipe.margin for side in config.recipe.size)
     return {
-        domain: cached_fields(frames[domain], reads.fields, (height, width)) for domain, reads in config.reads.items()
+        domain: {
+            name: CachedField(frames[domain], name, (height, width), contents if just_planned else None)
+            for name, contents in reads.fields.items()
+        }
+        for domain, reads in config.reads.items()
     }
 
 
@@ -79,7 +86,10 @@ class Feed:
         source, target = (self._view(domain, step, ranks) if domain in self.arrays else {} for domain in DOMAINS)
         return Batch(source, target, torch.full((), step / self.config.steps, device=self.device.where), {})
 
-    def _view(self, domain: Domain, step: int, ranks: Ranks) -> View:
+    def drawn(
+        self, domain: Domain, step: int, ranks: Ranks = ALONE
+    ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+        """The host's part of a batch: the cropped rows, their frames' numbers, and the draws that augment them."""
         recipe, seed, arrays = self.config.recipe, self.config.seed, self.arrays[domain]
         number, frames = DOMAINS.index(domain), len(arrays["image"])
         samples = range(step * recipe.batch, (step + 1) * recipe.batch)
@@ -102,9 +112,13 @@ class Feed:
             )
             for field, array in arrays.items()
         }
+        return rows, indices, draws
+
+    def _view(self, domain: Domain, step: int, ranks: Ranks) -> View:
+        recipe, (rows, indices, draws) = self.config.recipe, self.drawn(domain, step, ranks)
         view = augment(to_view(rows, self.device), self.device.send(draws), recipe)
         if "label" in view:
             view["label"] = view["label"][:, 0].long()
         if "stereo" in view:
-            view["stereo"] = view["stereo"] * ((width + recipe.margin) / width)
+            view["stereo"] = view["stereo"] * ((recipe.size[1] + recipe.margin) / recipe.size[1])
         return view | {"index": self.device.send(indices)}

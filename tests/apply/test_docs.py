@@ -9,6 +9,7 @@ import click
 import numpy as np
 import pytest
 
+import bench as bench_package
 from bench import registry
 from bench.cli import main
 from bench.data import demo
@@ -35,6 +36,7 @@ BEFORE = {
     "protocols.md": f"{REGISTERED}; data add kitti-semantics /data/kitti_semantics",
     "report.md": "train source-only",
     "reproducing.md": "",
+    "results.md": "",
     "statistics.md": "",
     "stress.md": f"{REGISTERED}; train cyclegan; train gasda",
     "tables.md": "train source-only --task segmentation",
@@ -121,3 +123,14 @@ def test_the_python_page_runs(one_step, tmp_path, monkeypatch):
     exec(code.replace("50", "2"), found)
     assert found["depth_m"].shape == (375, 1242)
     assert {"grl", "source-only"} <= set(found["measured"].method)
+
+
+@pytest.mark.parametrize(
+    ("table", "metric", "form"),
+    [("kitti-depth", "abs_rel", ".3f"), ("kitti-seg", "miou", ".1f"), ("translation", "fd_dinov2", ",.0f")],
+)
+def test_the_results_page_shows_the_reference_scores(table, metric, form):
+    rows = bench_package.table(table, results=ROOT / "results/reference").query("origin == 'measured'")
+    shown = set(re.findall(r"\d[\d,.]*", (ROOT / "docs/results.md").read_text()))
+    assert len(rows) >= 6
+    assert {format(value, form) for value in rows[metric]} <= shown
