@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,8 +24,15 @@ def isolated(tmp_path_factory):
         patch.setenv("BENCH_OFFLINE", "1")
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
+        patch.setenv("COLUMNS", "120")
         patch.delenv("BENCH_RESULTS", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """Commands put the folders of users' code on it."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 @pytest.fixture(scope="session")

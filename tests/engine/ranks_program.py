@@ -20,7 +20,7 @@ from bench.engine.feed import Feed
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
 from bench.schema.methods import DemoData
-from bench.settings import settable
+from bench.settings import settable, stages_for
 
 ROOT, RANK = Path(sys.argv[1]), int(os.environ["RANK"])
 SMALL = {"steps": 2, "batch": 2, "inversion_steps": 1, "blocks": 1, "mapping_layers": 2, "width": 4}
@@ -28,7 +28,8 @@ seen = {"states": {}, "gradients": {}, "queues": {}, "stopped": [], "scored": []
 
 
 def train(store, method, task, **changes):
-    known = settable(registry.load().graph(method, task)) | registry.load().tasks[task].settings.keys()
+    known = settable(stages_for(registry.load(), method, task, registry.load().presets["tiny"], True, {}))
+    changes |= {"backbone": "test_vit", "pretrained": False} if "replay" in known else {}
     settings = [f"--set={key}={value}" for key, value in (SMALL | changes).items() if key in known]
     arguments = ["--results", str(ROOT / store), "train", method, "--task", task, "--device", "cpu", *settings]
     main(arguments, standalone_mode=False)

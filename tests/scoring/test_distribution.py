@@ -131,7 +131,7 @@ def test_a_download_is_tried_seldom_and_checked_once(tmp_path, monkeypatch):
 
     monkeypatch.setattr(weights, "fetch", fetch)
     assert (resources()["inception"], resources()["inception"], len(attempts)) == (None, None, 1)
-    os.utime(next(tmp_path.glob("cache/weights/*.failed")), (0, 0))
+    os.utime(next(tmp_path.glob("cache/downloads/*.failed")), (0, 0))
     assert (resources()["inception"], resources()["inception"], len(attempts)) == (sha256, sha256, 2)
     file.write_bytes(b"cut")
     assert resources()["inception"] is None
