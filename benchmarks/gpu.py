@@ -41,8 +41,8 @@ def check(job, device):
         device.seed(config.seed, number)
         return stepper(feed.batch(number), number)
 
-    ours, resumed = (Stepper(build(config), config.recipe, device) for _ in range(2))
-    precision = gap(step(ours, 0), step(PlainStepper(build(config), config.recipe, device.where), 0))
+    ours, resumed = (Stepper(build(config, fresh=False), config.recipe, device) for _ in range(2))
+    precision = gap(step(ours, 0), step(PlainStepper(build(config, fresh=False), config.recipe, device.where), 0))
     with tempfile.TemporaryDirectory() as folder:
         checkpoint.save(Path(folder, "checkpoint.pt"), ours, checkpoint.Position(1))
         checkpoint.restore(Path(folder, "checkpoint.pt"), resumed)

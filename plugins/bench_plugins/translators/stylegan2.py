@@ -85,7 +85,7 @@ class StyleGAN2(Objective):
         real = batch.target["image"]
         ws = self.styles(max(len(real) // 2, 1), real.device)
         images = self.generator(ws).float()
-        direction = torch.randn_like(images) / math.sqrt(images[0, 0].numel())
+        direction = torch.randn(images.shape, device=images.device) / math.sqrt(images[0, 0].numel())
         (slopes,) = torch.autograd.grad((images * direction).sum(), ws, create_graph=True)
         lengths = slopes.float().square().sum(2).mean(1).sqrt()
         self.mean_path.lerp_(lengths.detach().mean(), 0.01)
