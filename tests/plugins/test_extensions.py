@@ -70,15 +70,15 @@ def test_gasda_plus_a_term_reuses_its_stages_until_the_code_is_edited(bench, wor
     workshop.write("constants.py", "SCALE = 1")
     own = ("--registry", workshop.write("mine.yaml", METHOD))
     bench(*own, "compare", "gasda", "mine", *QUICK)
-    assert stages(results) == ["depth-source", "depth-target", "joint", "joint", "style"]
+    assert stages(results) == ["depth-source", "depth-target", "flat-road", "joint", "joint", "style"]
     assert sum("colour" in folder.history()[-1] for folder in Store(results).stages()) == 1
 
     workshop.write("unrelated.py", "import mine")
     assert "Everything is trained" in bench(*own, "train", "mine", *QUICK).stderr
     table = (*own, "table", "kitti-depth", "--format", "csv")
-    assert [row["method"] for row in measured(bench(*table))] == ["gasda", "mine"]
+    assert [row["method"] for row in measured(bench(*table))] == ["flat-road", "gasda", "mine"]
     workshop.write("constants.py", "SCALE = 2")
-    assert [row["method"] for row in measured(bench(*table))] == ["gasda"]
+    assert [row["method"] for row in measured(bench(*table))] == ["flat-road", "gasda"]
     assert "restart Python" in bench(*own, "train", "mine", *QUICK, fails=True).stderr
     workshop.forget()
     assert "To train: 1 of 4" in bench(*own, "train", "mine", *QUICK).stderr
