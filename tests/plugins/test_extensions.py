@@ -71,7 +71,7 @@ def test_gasda_plus_a_term_reuses_its_stages_until_the_code_is_edited(bench, wor
     own = ("--registry", workshop.write("mine.yaml", METHOD))
     bench(*own, "compare", "gasda", "mine", *QUICK)
     assert stages(results) == ["depth-source", "depth-target", "flat-road", "joint", "joint", "style"]
-    assert sum("colour" in folder.history()[-1] for folder in Store(results).stages()) == 1
+    assert sum("colour" in line for folder in Store(results).stages() for line in folder.history()[-1:]) == 1
 
     workshop.write("unrelated.py", "import mine")
     assert "Everything is trained" in bench(*own, "train", "mine", *QUICK).stderr
