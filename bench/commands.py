@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import click
 
-from bench import comparison, pipeline, registry, scoring, sides, testsets
+from bench import comparison, evaluation, pipeline, registry, scoring, sides, testsets
 from bench.console import notice
 from bench.errors import BenchError
 from bench.preparation import prepare
@@ -80,6 +80,8 @@ def compare(
     if session.on_slurm and not pipeline.complete(session, chosen):
         pipeline.announce(session, chosen)
         if not dry_run:
+            prepare(session, chosen)
+            evaluation.fetch_networks(session, [test for plan in chosen for test in plan.tests])
             slurm.submit(session, chosen, table, parameters)
         return []
     if chosen:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
-from bench import pipeline, reporting
+from bench import evaluation, pipeline, reporting
 from bench.console import notice
 from bench.domains import is_demo
 from bench.errors import BenchError
@@ -88,7 +88,7 @@ def conclude(
         entry = plan.entry
         try:
             if not failure:
-                pipeline.enter(session, entry, plan.jobs[-1].config, plan.tests)
+                evaluation.enter(session, entry, plan.jobs[-1].config, plan.tests)
         except Exception as error:
             failure = reason(error)
         if failure:

@@ -1,6 +1,7 @@
 """Which datasets a command trains and tests on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +12,9 @@ from bench.data.checks import require
 from bench.data.dataset import Dataset, Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.layouts import LAYOUTS, open_dataset
+from bench.data.overlap import equal_pictures
 from bench.data.pairs import with_pairs
-from bench.errors import BenchError
+from bench.errors import BenchError, some
 from bench.registry import Registry
 from bench.schema.methods import DemoData, Domain, Task
 from bench.schema.records import DataRef
@@ -82,6 +84,20 @@ class Test:
     reference: list[Frame]
     """For translation, the target domain's held-out frames."""
     data: DataRef
+    seen: tuple[str, ...] | None = None
+    """The frames that are from a drive of the training data. None where their drives are not published."""
+    unseen_only: bool = False
+    """Whether `frames` leaves those out."""
+
+    def unseen(self) -> "Test":
+        """Without the frames of the training drives."""
+        frames = [frame for frame in self.frames if frame.name not in (self.seen or ())]
+        data = self.data.model_copy(update={"frames": len(frames), "id": fingerprint(frames, "image")})
+        return replace(self, frames=frames, data=data, unseen_only=True)
+
+    def parts(self) -> list["Test"]:
+        """What a run is scored on, the part that is ranked first: the frames of unseen drives, then all."""
+        return [self.unseen(), self] if self.seen and len(self.seen) < len(self.frames) else [self]
 
 
 @dataclass
@@ -92,6 +108,8 @@ class Domains:
     library: Library
     task: str
     specs: dict[Domain, str]
+    _apart: set[tuple[Domain, str | None]] = field(default_factory=set)
+    """Each domain and test set that were found to share no picture."""
 
     def role(self, domain: Domain) -> str:
         return getattr(self.registry.tasks[self.task], domain)
@@ -107,6 +125,39 @@ class Domains:
 
     def tests(self, given: str | None) -> list[Test]:
         """Those that --test names, or else all that the data at hand allows."""
+        return [replace(test, seen=self._seen(test)) for test in self._tests(given)]
+
+    def _seen(self, test: Test) -> tuple[str, ...] | None:
+        """A domain counts whether or not a method reads it, so that all methods are ranked on the same frames."""
+        if is_demo(test.data.spec) or not any(frame.taken_from for frame in test.frames):
+            return None
+        listed: dict[Domain, list[Frame]] = {}
+        for domain in self.specs:
+            with suppress(BenchError):  # imported weights need no training data, and a method may not need this list
+                listed[domain] = self.dataset(domain).frames("train")
+        if "target" not in listed:
+            return None
+        drives = {frame.group for frames in listed.values() for frame in frames}
+        return tuple(frame.name for frame in test.frames if frame.taken_from and frame.taken_from in drives)
+
+    def check_apart(self, test: Test, read: Iterable[Domain]) -> None:
+        """Refuse a test picture that is a training picture, unless its publisher says that it is from that drive."""
+        for domain in read:
+            if (domain, test.data.id) in self._apart:
+                continue
+            equal = equal_pictures(require(self.dataset(domain), "train", ["image"]), [*test.frames, *test.reference])
+            if pairs := [
+                tested.name if tested.name == trained.name else f"{tested.name} (trained on as {trained.name})"
+                for trained, tested in equal
+                if tested.name not in (test.seen or ())
+            ]:
+                raise BenchError(
+                    f"{len(pairs)} test pictures for {test.benchmark} on '{test.dataset.name}' are also training "
+                    f"pictures: {some(pairs)}. Take them out of one of the two."
+                )
+            self._apart.add((domain, test.data.id))
+
+    def _tests(self, given: str | None) -> list[Test]:
         benchmarks = [name for name, benchmark in self.registry.benchmarks.items() if benchmark.task == self.task]
         if given is not None:
             return [self.test(self._benchmark_for(given, benchmarks), given)]

@@ -45,7 +45,7 @@ def resolve(registry: Registry, store: Store, spec: str) -> DepthSource:
 
 
 def _code(path: str) -> str:
-    return sources.in_use(path) or "builtin"
+    return ((code := sources.in_use(path)) and code.syntax) or "builtin"
 
 
 def plugin_estimator(source: DepthSource, device: object) -> Callable[[np.ndarray], np.ndarray]:

@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 import torch
 from torch import Tensor, nn
 
-from bench import pipeline
+from bench import evaluation
 from bench.api import Objective
 from bench.console import notice
 from bench.domains import Test, is_demo
@@ -27,6 +27,7 @@ from bench.schema.methods import Domain, Recipe, Settings
 from bench.schema.records import DataRef, Entry, StageConfig
 from bench.selection import task_of
 from bench.session import Session
+from bench.store import Store
 
 Tensors = Mapping[str, Tensor]
 COUNTER = "num_batches_tracked"  # no prediction depends on it, and files from before PyTorch 0.4.1 lack it
@@ -166,7 +167,7 @@ def _role(importer: Importer, argument: str) -> tuple[str | None, Path]:
     return named[0] if len(named) == 1 else None, path
 
 
-def convert(importer: Importer, checkpoints: Mapping[str, Checkpoint]) -> tuple[StageConfig, Objective]:
+def convert(store: Store, importer: Importer, checkpoints: Mapping[str, Checkpoint]) -> tuple[StageConfig, Objective]:
     roles: dict[str, str] = {}
     for role, checkpoint in checkpoints.items():
         if (first := roles.setdefault(checkpoint.sha256, role)) != role:
@@ -174,7 +175,7 @@ def convert(importer: Importer, checkpoints: Mapping[str, Checkpoint]) -> tuple[
     config = StageConfig(
         name=IMPORTED,
         objective=importer.objective,
-        version=digest([version_of(importer.objective, 1), roles]),
+        version=digest([version_of(store, importer.objective, 1), roles]),
         params=importer.settings | {checkpoint.module: checkpoint.settings for checkpoint in checkpoints.values()},
         recipe=Recipe(size=importer.size, steps=0),
         seed=0,
@@ -224,7 +225,7 @@ def data_at_hand(
             "target": target or (not is_demo(inputs) and present["target"]) or inputs,
         }
     specs = {domain: spec or getattr(task, domain) for domain, spec in present.items()}
-    domains = session.domains(name, specs, "paper")  # the demo's size, as in `pipeline.reopen`
+    domains = session.domains(name, specs, "paper")  # the demo's size, as in `evaluation.reopen`
     data = {
         domain: domains.library.reference(spec, domains.role(domain), None)
         if present[domain]
@@ -251,7 +252,7 @@ def run(
     task, importer = find_importer(session.registry, name, task)
     device, paths = session.device, assign(importer, files)
     checkpoints = {role: Checkpoint(path, *importer.roles[role]) for role, path in paths.items()}
-    config, objective = convert(importer, checkpoints)
+    config, objective = convert(session.store, importer, checkpoints)
     data, tests = data_at_hand(session, task, source, target, test)
 
     distinct = len({path.name for path in paths.values()}) == len(paths)
@@ -274,4 +275,4 @@ def run(
         stages=(config.id,),
         recipe=config.id,
     )
-    return pipeline.enter(session, entry, config, tests)
+    return evaluation.enter(session, entry, config, tests)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from pydantic import JsonValue
 
-from bench import commands, pipeline, registry, runs
+from bench import commands, evaluation, registry, runs
 from bench.errors import BenchError, unknown
 from bench.report import tables
 from bench.report.differences import Comparison
@@ -86,7 +86,7 @@ def table(
     """The rows and columns of `bench table NAME --format csv`. `origin` tells measured rows from reported ones."""
     view = registry.load(), Store(_results(results)), name, cap, protocol
     if unscored := tables.on_demand(*view):
-        pipeline.score_on_demand(view[1], *unscored)
+        evaluation.score_on_demand(view[1], *unscored)
     return tables.data_frame(tables.build(*view))
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
-from bench import guides, settings, sources
+from bench import guides, settings
 from bench.data import matching
-from bench.data.checks import overlap, require
+from bench.data.checks import require
 from bench.data.dataset import Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.pairs import disjoint, with_pairs
 from bench.domains import Domains, Test, is_demo
-from bench.errors import BenchError, some, unknown
+from bench.errors import BenchError, unknown
 from bench.files import digest
 from bench.registry import lookup
 from bench.schema.methods import Domain, Recipe, Stage
@@ -78,7 +78,7 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
     for name, stage in stages.items():
         jobs[name] = _job(store, domains, name, stage, request.seed, jobs)
     last = jobs[name].config
-    tests = [_checked(test, list(jobs.values())) for test in domains.tests(request.test)]
+    tests = [_checked(domains, test, list(jobs.values())) for test in domains.tests(request.test)]
 
     read = {domain for job in jobs.values() for domain in job.frames}
     supervision = method.variant(
@@ -102,7 +102,7 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
         },
         stages=tuple(job.config.id for job in jobs.values()),
         recipe=last.identify(seed=0),
-        code=sources.hashes(path for job in jobs.values() for path in _code(job.config)),
+        code=store.code.of_all(path for job in jobs.values() for path in _code(job.config)),
     )
     return Plan(entry, list(jobs.values()), tests)
 
@@ -130,7 +130,7 @@ def _job(store: Store, domains: Domains, name: str, stage: Stage, seed: int, ear
     config = StageConfig(
         name=name,
         objective=stage.objective,
-        version=version_of(stage.objective, stage.version),
+        version=version_of(store, stage.objective, stage.version),
         params=params,
         recipe=_counted(settings.recipe_of(stage), [read.frames for read in reads.values()]),
         seed=seed,
@@ -217,21 +217,16 @@ def _counted(recipe: Recipe, frames: list[int]) -> Recipe:
     return recipe.model_copy(update={"steps": steps, "epochs": 0, "epoch": None})
 
 
-def version_of(objective: str, declared: int) -> str:
+def version_of(store: Store, objective: str, declared: int) -> str:
     """For an outside plugin, a hash of its source: edited code never gets the old code's run."""
-    code = sources.in_use(objective)
+    code = store.code.of(objective)
     return str(declared) if code is None else digest([declared, code])
 
 
-def _checked(test: Test, jobs: list[Job]) -> Test:
+def _checked(domains: Domains, test: Test, jobs: list[Job]) -> Test:
     """The test with what the last stage needs to predict, once it is known to share no picture with training."""
-    trained = {frame.fields["image"]: frame for job in jobs for frames in job.frames.values() for frame in frames}
-    if shared := overlap(list(trained.values()), [*test.frames, *test.reference]):
-        pairs = [tested if tested == seen else f"{tested} (trained on as {seen})" for seen, tested in shared]
-        raise BenchError(
-            f"{len(shared)} test pictures for {test.benchmark} on '{test.dataset.name}' are also training pictures: "
-            f"{some(pairs)}. Take them out of one of the two."
-        )
+    paired = any("pair" in reads.fields for job in jobs for reads in job.config.reads.values())
+    domains.check_apart(test, [domain for domain in domains.specs if paired or any(domain in j.frames for j in jobs)])
     if (depth := jobs[-1].config.depth) is None:
         return test
     if depth.kind == "dataset":

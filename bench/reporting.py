@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bench import pipeline
+from bench import evaluation
 from bench.console import notice, track
 from bench.errors import BenchError
 from bench.files import write_text
@@ -59,7 +59,7 @@ def illustrate(session: Session, contents: Contents, table: Table, entry: Entry,
     stage = contents.stages.get(score.stage)
     if stage is None or not stage.weights.exists():
         raise BenchError("The store has the scores but not the weights.")
-    config, test = pipeline.reopen(session, entry)
+    config, test = evaluation.reopen(session, entry)
     from bench.engine import gallery
     from bench.engine.evaluator import Predictor
 

@@ -101,25 +101,35 @@ def protocols(benchmark: Benchmark, name: str | None = None, cap: float | None =
 
 def score(protocols: Sequence[Protocol], truth: Truth, predictions: Iterable[np.ndarray]) -> list[Result]:
     """A result for each protocol, from one pass over one prediction for each test frame."""
-    if not truth.frames:
+    return score_parts(protocols, [truth], predictions)[0]
+
+
+def score_parts(
+    protocols: Sequence[Protocol], parts: Sequence[Truth], predictions: Iterable[np.ndarray]
+) -> list[list[Result]]:
+    """The same for parts of a test set, from the same predictions. The last part is the whole."""
+    frames = parts[-1].frames
+    if not frames:
         raise BenchError("The test set has no frames. `bench data check` shows what was found.")
-    scorers: dict[str, Scorer] = {
-        path: _imported(path)([protocol for protocol in protocols if protocol.scorer == path], truth)
-        for path in dict.fromkeys(protocol.scorer for protocol in protocols)
-    }
-    for index, (frame, prediction) in enumerate(zip_longest(truth.frames, predictions)):
+    by_scorer = {one.scorer: [other for other in protocols if other.scorer == one.scorer] for one in protocols}
+    scorers: list[dict[str, Scorer]] = [
+        {path: _imported(path)(own, part) for path, own in by_scorer.items()} for part in parts
+    ]
+    names = [{frame.name for frame in part.frames} for part in parts]
+    for index, (frame, prediction) in enumerate(zip_longest(frames, predictions)):
         if frame is None or prediction is None:
             count = f"more than {index}" if frame is None else index
-            raise BenchError(f"There are {count} predictions for {len(truth.frames)} test frames. Give one for each.")
+            raise BenchError(f"There are {count} predictions for {len(frames)} test frames. Give one for each.")
         if prediction.dtype.kind == "f" and not np.isfinite(prediction).all():
             raise BenchError(
                 f"The prediction for {frame.name} holds NaN or infinity, as after a division by zero or a training "
                 "run that diverged. Every pixel needs a finite value."
             )
-        for scorer in scorers.values():
-            scorer.add(frame, prediction)
-    results = {path: iter(scorer.results()) for path, scorer in scorers.items()}
-    return [next(results[protocol.scorer]) for protocol in protocols]
+        for own, wanted in zip(scorers, names, strict=True):
+            for scorer in own.values() if frame.name in wanted else ():
+                scorer.add(frame, prediction)
+    results = [{path: iter(scorer.results()) for path, scorer in own.items()} for own in scorers]
+    return [[next(own[protocol.scorer]) for protocol in protocols] for own in results]
 
 
 def resources(protocol: Protocol) -> dict[str, str | None]:

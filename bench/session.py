@@ -32,6 +32,9 @@ class Session:
     stage_seconds: dict[str, float] = field(default_factory=dict)
     """The estimated time left of each announced stage."""
 
+    confirmed: set[tuple[str, str | None, str]] = field(default_factory=set)
+    """The test sets on which the scores of format 1 have been looked at."""
+
     def __post_init__(self) -> None:
         self.registry, self.store, self.catalog = registry.load(), Store(self.results), Catalog(self.results)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import scoring, testsets
+from bench import evaluation, scoring, testsets
 from bench.console import notice
 from bench.domains import Test
 from bench.errors import BenchError
@@ -67,11 +67,13 @@ def _outside(session: Session, path: Path, task: str | None, plans: Sequence[Pla
     if task is None:
         raise BenchError(f"Say with --task what {path} predicts: {', '.join(session.registry.tasks)}.")
     lookup("task", task, session.registry.tasks)
+    left_out: Sequence[str] = ()
     if plans:
         test = next((test for plan in plans if plan.entry.task == task for test in plan.tests), None)
         if test is None:
             raise BenchError(f"The data has no test labels to score {path} on. Name a dataset that has, with --test.")
-        name, data, truth = test.benchmark, _named(test), testsets.truth_of(session, test)
+        name, data, truth = test.benchmark, _named(test.parts()[0]), testsets.truth_of(session, test)
+        left_out = (test.seen or ()) if test.parts()[0].unseen_only else ()
     else:
         name = next(name for name, benchmark in session.registry.benchmarks.items() if benchmark.task == task)
         data = selection.test or session.registry.benchmarks[name].data
@@ -79,7 +81,7 @@ def _outside(session: Session, path: Path, task: str | None, plans: Sequence[Pla
             session.results, name, selection.test, selection.target, session.estimator, selection.preset
         )
     protocols = dict(scoring.protocols(session.registry.benchmarks[name])[:1])
-    ((protocol, _, result),) = score_saved(path, task, protocols, truth)
+    ((protocol, _, result),) = score_saved(path, task, protocols, truth, left_out)
     entry = Entry(
         method="outside", label=str(path), task=task, preset="", seed=0, supervision="", data={}, stages=(), recipe=""
     )
@@ -106,24 +108,25 @@ def _scored(session: Session, side: Plan | Outside) -> dict[tuple[str, str], Sid
     if isinstance(side, Outside):
         return {(side.benchmark, side.test): side.side}
     found = {}
-    for test in side.tests:
+    for test in (whole.parts()[0] for whole in side.tests):
         protocol = scoring.protocols(session.registry.benchmarks[test.benchmark])[0][0]
         stored = samples.scores(session.store, test.benchmark, protocol, _cap(session, test.benchmark))
-        own = side.entry.model_copy(update={"benchmark": test.benchmark, "test": test.data})
+        own = evaluation.entry_on(side.entry, test)
         alike = [sample for sample in stored if _row(sample.entry) == _row(own)]
-        definition = next(sample.protocol for sample in alike if sample.entry.id == own.id)
-        seeds = measured.current([sample for sample in alike if sample.protocol == definition])
+        against = next(sample.against for sample in alike if sample.entry.id == own.id)
+        seeds = measured.current([sample for sample in alike if sample.against == against])
         stages = [job.config for job in side.jobs]
         found[test.benchmark, _named(test)] = Side(seeds, statistics.measurements(session.store, seeds), stages)
     return found
 
 
 def _row(entry: Entry) -> tuple[object, ...]:
-    return entry.method, entry.ablation, entry.settings, entry.preset, entry.recipe, entry.test and entry.test.id
+    names = [data.name for data in entry.data.values()]
+    return entry.method, entry.ablation, entry.settings, entry.preset, entry.recipe, names, entry.test and entry.test.id
 
 
 def _named(test: Test) -> str:
-    return f"{test.data.name} ({len(test.frames)} test frames)"
+    return f"{test.data.name} ({len(test.frames)} test frames{' of unseen drives' if test.unseen_only else ''})"
 
 
 def _cap(session: Session, benchmark: str) -> float | None:

@@ -3,21 +3,23 @@
 import csv
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from bench import sources
+from bench import migration
 from bench.console import notice
 from bench.errors import BenchError
 from bench.files import atomic, write_text
 from bench.schema.records import FORMAT, Entry, Run, Score, StageConfig
+from bench.sources import CodeIds
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -92,8 +94,14 @@ class StageFolder:
     def prepare(self, config: StageConfig) -> None:
         """Make the stage known before it trains, without the failure of an earlier attempt."""
         (self.path / "error.txt").unlink(missing_ok=True)
-        if not self.done:
+        if not self.done and not self._holds(config):
             write_record(config, self.path / "config.json")
+
+    def _holds(self, config: StageConfig) -> bool:
+        try:
+            return self.config().id == config.id
+        except (BenchError, FileNotFoundError):
+            return False
 
     def status(self) -> str:
         if self.done:
@@ -135,6 +143,10 @@ class StageFolder:
 class Store:
     root: Path
 
+    @cached_property
+    def code(self) -> CodeIds:
+        return CodeIds(self.root)
+
     def stages(self) -> list[StageFolder]:
         return [StageFolder(path.parent) for path in sorted(self.root.glob("stages/*/config.json"))]
 
@@ -149,37 +161,63 @@ class Store:
 
     def entries(self) -> list[Entry]:
         """Oldest first, without those whose plugin has been edited since."""
-        entries = (read_record(Entry, path) for path in self.root.glob("entries/[!.]*.json"))
-        return sorted((entry for entry in entries if sources.current(entry.code)), key=lambda entry: entry.created)
+        return [entry for entry in self.all_entries() if self.code.current(entry.code)]
+
+    def all_entries(self) -> list[Entry]:
+        """Oldest first."""
+        entries = [read_record(Entry, path) for path in self.root.glob("entries/[!.]*.json")]
+        entries.sort(key=lambda entry: entry.created)
+        by_stage = defaultdict(list)
+        for entry in entries:
+            by_stage[entry.stages[-1]].append(entry)
+        return [self._migrated(entry, by_stage[entry.stages[-1]]) if entry.format == 1 else entry for entry in entries]
+
+    def _migrated(self, entry: Entry, siblings: Sequence[Entry]) -> Entry:
+        scores = self._usable(entry, self.root.glob(f"scores/{entry.stages[-1]}/*/summary.json"))
+        changes: dict[str, object] = {"scores": migration.score_ids(entry, siblings, scores)}
+        if migration.gives_a_rate(entry):
+            stages = [folder.config() for stage in entry.stages if (folder := self.find(stage))]
+            changes["settings"] = migration.true_settings(entry, stages)
+        return entry.model_copy(update=changes)
+
+    def _entry_path(self, entry: Entry) -> Path:
+        return self.root / "entries" / f"{entry.method}-{entry.id}.json"
+
+    def stored(self, entry: Entry) -> Entry | None:
+        """The entry of the same id, as an earlier command left it."""
+        if not (path := self._entry_path(entry)).exists():
+            return None
+        found = read_record(Entry, path)
+        return self._migrated(found, []) if found.format == 1 else found
 
     def add_entry(self, entry: Entry) -> None:
-        path = self.root / "entries" / f"{entry.method}-{entry.id}.json"
-        if path.exists():
-            read_record(Entry, path)  # one of a newer format is refused, not overwritten
-        write_record(entry, path)
+        self.stored(entry)  # one of a newer format is refused, not overwritten
+        write_record(entry.model_copy(update={"format": FORMAT}), self._entry_path(entry))
 
     def scores(self, entry: Entry) -> list[Score]:
-        """An entry's scores under every protocol and cap, oldest first."""
-        paths = self.root.glob(f"scores/{entry.stages[-1]}/*/summary.json")
-        scores = sorted((read_record(Score, path) for path in paths), key=lambda score: score.created)
-        scores = [score for score in scores if sources.current(score.code)]
+        """The scores that the entry names."""
+        return self._usable(entry, (self.score_folder(entry.stages[-1], key) / "summary.json" for key in entry.scores))
+
+    def _usable(self, entry: Entry, paths: Iterable[Path]) -> list[Score]:
+        """Without those of an edited scorer, and those of other weights than the store holds."""
+        scores = [read_record(Score, path) for path in paths if path.exists()]
         # Two machines round differently, and merging their stores keeps both scores but only one's weights.
         if scores and (folder := self.find(entry.stages[-1])) and folder.done:
             kept = folder.run().weights_sha256
             scores = [score for score in scores if score.details.get("weights_sha256", kept) == kept]
-        test = entry.test and entry.test.id
-        return [score for score in scores if score.benchmark == entry.benchmark and score.test.id == test]
+        return [score for score in scores if self.code.current(score.code)]
 
     def score_folder(self, stage_id: str, score_id: str) -> Path:
         return self.root / "scores" / stage_id / score_id
 
-    def renew_score(self, stage_id: str, score_id: str) -> bool:
-        """Whether the score exists. If so it becomes the stage's newest, which is the one that tables show."""
+    def score(self, stage_id: str, score_id: str) -> Score | None:
         path = self.score_folder(stage_id, score_id) / "summary.json"
-        if not path.exists():
-            return False
-        write_record(read_record(Score, path).model_copy(update={"created": datetime.now(UTC)}), path)
-        return True
+        return read_record(Score, path) if path.exists() else None
+
+    def confirm_score(self, score: Score, against: str) -> None:
+        """Record what a score of format 1 was measured against."""
+        confirmed = score.model_copy(update={"format": FORMAT, "against": against})
+        write_record(confirmed, self.score_folder(score.stage, score.id) / "summary.json")
 
     def add_score(self, score: Score, per_image: Sequence[Mapping[str, object]]) -> None:
         folder = self.score_folder(score.stage, score.id)

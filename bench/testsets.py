@@ -54,8 +54,13 @@ def geometry_estimator(session: Session) -> LazyEstimator | str:
     return LazyEstimator(source, session)
 
 
+def judged(session: Session, test: Test) -> bool:
+    """Whether a depth estimator takes part in the test's scores."""
+    return session.registry.benchmarks[test.benchmark].task == "translation"
+
+
 def truth_of(session: Session, test: Test) -> Truth:
-    if session.registry.benchmarks[test.benchmark].task != "translation":
+    if not judged(session, test):
         return Truth(test.frames)
     return Truth(test.frames, test.reference, estimator=geometry_estimator(session))
 

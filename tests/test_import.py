@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bench import pipeline
+from bench import evaluation
 from bench.data import demo
 from bench.data.dataset import CLASSES
 from bench.engine.build import load
@@ -195,7 +195,7 @@ def test_a_translator_is_scored_on_the_test_images_alone(bench, results):
     save("latest_net_G_A.pth", "generator", False)
     bench("import", "cyclegan", "latest_net_G_A.pth", "--test", "demo")
     (entry,) = Store(results).entries()
-    assert Store(results).scores(entry) and pipeline.reopen(Session(results), entry)[1].reference
+    assert Store(results).scores(entry) and evaluation.reopen(Session(results), entry)[1].reference
 
 
 @pytest.fixture

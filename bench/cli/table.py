@@ -33,7 +33,7 @@ def table(
     sheets = []
     for view in views:
         if unscored := tables.on_demand(registry, store, *view):
-            from bench.pipeline import score_on_demand
+            from bench.evaluation import score_on_demand
 
             score_on_demand(store, *unscored)
         sheets.append(tables.build(registry, store, *view))

@@ -12,6 +12,7 @@ from bench.data.text import read_json
 from bench.downloads import DownloadError
 from bench.errors import BenchError, unknown
 from bench.files import write_text
+from bench.sources import CodeIds
 
 if TYPE_CHECKING:
     from bench.data.dataset import Dataset, Frame
@@ -26,7 +27,7 @@ class Catalog:
     """The readers are imported on first use, so that listing names costs no NumPy and no Pillow."""
 
     def __init__(self, results: Path) -> None:
-        self.file = results / "datasets.json"
+        self.file, self.code = results / "datasets.json", CodeIds(results)
 
     def paths(self) -> dict[str, Path]:
         if not self.file.exists():
@@ -56,6 +57,11 @@ class Catalog:
 
     def open(self, spec: str, role: str | None) -> "Dataset":
         """A registered name or a folder. The name wins where there are both; `./name` is always the folder."""
+        from bench.data.layouts.outside import with_code
+
+        return with_code(self._open(spec, role), self.code)
+
+    def _open(self, spec: str, role: str | None) -> "Dataset":
         from bench.data.layouts import ROLES, open_dataset
 
         paths = self.paths()

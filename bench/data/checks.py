@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bench.data.dataset import Dataset, Frame, Split
-from bench.data.fingerprint import field_digests
 from bench.errors import BenchError, some
 
 STEREO_SOURCE = "Your own data needs right/ and camera.json beside images/; Cityscapes, rightImg8bit/ and camera/."
@@ -57,10 +56,3 @@ def missing_files(frames: Sequence[Frame], field: str) -> list[Path]:
 def describe_missing(dataset: Dataset, field: str, missing: Sequence[Path]) -> str:
     names = [str(file).removeprefix(f"{dataset.root}{os.sep}") for file in missing]
     return f"{len(names):,} missing for '{field}': {some(names, 3)}."
-
-
-def overlap(train: Sequence[Frame], test: Sequence[Frame]) -> list[tuple[str, str]]:
-    """(training name, test name) for each test picture whose bytes are also those of a training picture."""
-    trained = dict(zip(field_digests(train, "image"), train, strict=True))
-    tested = zip(field_digests(test, "image"), test, strict=True)
-    return [(trained[digest].name, frame.name) for digest, frame in tested if digest in trained]

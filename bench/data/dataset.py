@@ -47,6 +47,8 @@ class Frame:
     """The drive, world, city or clip. Frames of one group are not independent."""
     scene: str | None = None
     """Equal for frames that are pixel-aligned twins, such as a clear image and its foggy version."""
+    taken_from: str | None = None
+    """The drive of another published dataset that the picture comes from, which is a `group` there."""
 
 
 @dataclass
@@ -58,6 +60,8 @@ class Dataset:
     list_frames: Callable[[Split], list[Frame]]
     complete: set[tuple[Split, str]] = field(default_factory=set, repr=False)
     """The fields whose files were all found. A dataset is opened anew for each command."""
+    plugin: str | None = None
+    """The `module:name` of its layout, if a plugin added that."""
     _splits: dict[Split, list[Frame]] = field(default_factory=dict, repr=False)
 
     def frames(self, split: Split) -> list[Frame]:

@@ -5,14 +5,16 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from bench.console import progress_bar
-from bench.data.dataset import Frame
+from bench.data.dataset import Field, Frame
+from bench.data.video import read_frame
 from bench.errors import BenchError
 from bench.files import cache_folder, digest, file_digest
 
@@ -36,10 +38,30 @@ def field_digests(frames: Sequence[Frame], field: str) -> list[str]:
     ]
 
 
+def facts(kind: str, fields: Mapping[str, Field], find: Callable[[Field], str]) -> dict[str, str]:
+    """What `find` says of each field, remembered under the field's digest, which is its key."""
+    rows = _recall("facts", [f"{kind} {key}" for key in fields])
+    known = {name.removeprefix(f"{kind} "): value for name, value in rows}
+    if not (missing := [key for key in fields if key not in known]):
+        return known
+    from_video = any(fields[key].reader is read_frame for key in missing)  # each thread would decode the whole of it
+    with ThreadPoolExecutor(1 if from_video else None) as pool, progress_bar() as bar:
+        task = bar.add_task(f"Reading pictures' {kind}", total=len(missing), detail="")
+        for start in range(0, len(missing), BATCH):
+            batch = missing[start : start + BATCH]
+            known.update(zip(batch, pool.map(find, map(fields.__getitem__, batch)), strict=True))
+            with _memory() as memory:
+                memory.executemany(
+                    "INSERT OR REPLACE INTO facts VALUES (?, ?)", [(f"{kind} {key}", known[key]) for key in batch]
+                )
+            bar.advance(task, len(batch))
+    return known
+
+
 def _file_hashes(paths: list[str]) -> dict[str, str]:
     started, here = time.time_ns(), os.getcwd()
     keys = {path: os.fsencode(path if os.path.isabs(path) else os.path.join(here, path)) for path in paths}
-    remembered = _recall(list(keys.values()))
+    remembered = {key: (stamp, value) for key, stamp, value in _recall("files", list(keys.values()))}
     hashes: dict[str, str] = {}
     stamps: dict[str, str | None] = {}
     for path, key in keys.items():
@@ -71,13 +93,14 @@ def _hash_batches(paths: list[str]) -> Iterator[dict[str, str]]:
             bar.advance(task, len(batch))
 
 
-def _recall(keys: list[bytes]) -> dict[bytes, tuple[str, str]]:
-    rows: list[tuple[bytes, str, str]] = []
+def _recall(table: str, keys: Sequence[str | bytes]) -> list[Any]:
+    """The table's rows that have these keys."""
+    column, rows = {"files": "path", "facts": "key"}[table], list[Any]()
     with _memory() as memory:
         for start in range(0, len(keys), BATCH):
             batch = keys[start : start + BATCH]
-            rows += memory.execute(f"SELECT * FROM files WHERE path IN ({','.join('?' * len(batch))})", batch)
-    return {key: (stamp, value) for key, stamp, value in rows}
+            rows += memory.execute(f"SELECT * FROM {table} WHERE {column} IN ({','.join('?' * len(batch))})", batch)
+    return rows
 
 
 @contextmanager
@@ -86,6 +109,7 @@ def _memory() -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path, timeout=60)) as memory, memory:
             memory.execute("CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp, sha256) WITHOUT ROWID")
+            memory.execute("CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID")
             yield memory
     except sqlite3.DatabaseError as error:
         raise BenchError(f"{path} cannot be used ({error}). Delete it, or set BENCH_CACHE to a local disk.") from error

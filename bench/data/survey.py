@@ -7,19 +7,16 @@ from dataclasses import dataclass, field
 
 from bench.console import track
 from bench.data.catalog import TEST_SETS, WEATHER, Catalog
-from bench.data.checks import describe_missing, missing_files, overlap
+from bench.data.checks import describe_missing, missing_files
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import find_names
-from bench.data.layouts import ROLES, folders, kitti_raw, open_dataset, own, vkitti
+from bench.data.layouts import ROLES, folders, kitti_2015, kitti_raw, open_dataset, own, vkitti
+from bench.data.overlap import equal_pictures
 from bench.data.splits import SPLITS
 from bench.downloads import DownloadError
 from bench.errors import BenchError, some
 
 SCORED_AGAINST = {"kitti": "depth", **TEST_SETS}
-STEREO_2015_DRIVES = {
-    *(f"2011_09_26_drive_{drive:04d}_sync" for drive in (5, 11, 14, 15, 17, 18, 19, 22, 28, 32, 51, 57, 70, 104)),
-    "2011_09_29_drive_0004_sync",
-}
 CLONED_DRIVES = {"0001": "2011_09_26_drive_0009_sync", "0020": "2011_10_03_drive_0047_sync"}
 SHOWN = 20  # names in one line of the report, and broken files in one split
 
@@ -81,15 +78,21 @@ def count(survey: Survey) -> None:
 def examine(survey: Survey) -> None:
     """After `count`: decode every file that the splits use, and look for strays and leaks."""
     survey.notes += survey.absent
+    broken: set[Field] = set()
     for split, frames in survey.splits.items():
         used = _used(survey, split, frames)
-        errors = _decode([frame.fields[name] for name in used for frame in _complete(frames, name)], split)
+        faults = _decode([frame.fields[name] for name in used for frame in _complete(frames, name)], split)
+        broken.update(faults)
+        errors = list(dict.fromkeys(faults.values()))
         survey.faults += [f"{split}: {error}" for error in errors[:SHOWN]]
         if errors[SHOWN:]:
             survey.faults.append(f"{split}: {len(errors) - SHOWN:,} more files cannot be read.")
     train, test = (survey.splits.get(split, []) for split in SPLITS)
-    if copies := overlap(_complete(train, "image"), _complete(test, "image")):
-        pairs = [tested if trained == tested else f"{trained} = {tested}" for trained, tested in copies]
+    readable = (
+        [frame for frame in _complete(part, "image") if frame.fields["image"] not in broken] for part in (train, test)
+    )
+    if copies := equal_pictures(*readable):
+        pairs = [one.name if one.name == other.name else f"{one.name} = {other.name}" for one, other in copies]
         survey.faults.append(f"In both train and test ({len(pairs):,}): {some(pairs, SHOWN)}. Remove them from one.")
     for kind, names in _strays(survey, train + test):
         if names:
@@ -117,7 +120,9 @@ def _complete(frames: Sequence[Frame], name: str) -> list[Frame]:
     return [frame for frame in frames if not missing or missing.isdisjoint(frame.fields[name].files)]
 
 
-def _decode(fields: list[Field], split: Split) -> list[str]:
+def _decode(fields: list[Field], split: Split) -> dict[Field, str]:
+    """Why each field that cannot be read cannot."""
+
     def error(one: Field) -> str | None:
         try:
             one.read()
@@ -129,7 +134,7 @@ def _decode(fields: list[Field], split: Split) -> list[str]:
     pool = ThreadPoolExecutor()
     try:
         errors = track(pool.map(error, distinct), f"Decoding {split}", len(distinct))
-        return list(dict.fromkeys(filter(None, errors)))
+        return {one: fault for one, fault in zip(distinct, errors, strict=True) if fault}
     finally:
         pool.shutdown(cancel_futures=True)  # or Ctrl-C would wait for the whole dataset
 
@@ -154,10 +159,11 @@ def _strays(survey: Survey, frames: list[Frame]) -> Iterator[tuple[str, list[str
 
 def known_overlaps(dataset: Dataset, train: list[Frame], test: list[Frame]) -> Iterator[str]:
     """Overlaps that the published splits have. They are kept, so that scores compare with the papers'."""
-    if drives := [frame.group for frame in train if frame.group in STEREO_2015_DRIVES]:
+    supplying = set(kitti_2015.DRIVE_OF.values())
+    if drives := [frame.group for frame in train if frame.group in supplying]:
         yield (
             f"Training frames from drives that also supply KITTI stereo 2015 and KITTI semantics: {len(drives):,}. "
-            f"For unseen scenes there, leave these out of train.txt: {', '.join(sorted(set(map(str, drives))))}."
+            f"Runs are ranked there on the frames of other drives than {', '.join(sorted(set(map(str, drives))))}."
         )
     if cloned := [frame for frame in test if frame.group in CLONED_DRIVES.values()]:
         yield (

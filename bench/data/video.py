@@ -75,6 +75,16 @@ def probe(path: Path) -> Clip:
         return Clip(path, shown, Fraction(1) * (stream.guessed_rate or stream.average_rate or 25))
 
 
+def size(path: Path) -> tuple[int, ...]:
+    """The height and width of its first frame."""
+    return _size(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _size(path: Path, modified: int) -> tuple[int, ...]:
+    return read_frame(path, 0).shape[:2]
+
+
 def decoded(path: Path) -> Generator["VideoFrame", None, None]:
     from av import FFmpegError  # by name: an open cursor is closed at exit, when the module may be gone
 

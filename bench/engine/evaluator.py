@@ -50,10 +50,10 @@ class Predictor:
 
 
 def evaluate(
-    config: StageConfig, store: Store, device: Device, protocols: Sequence[Protocol], truth: scoring.Truth
-) -> list[scoring.Result]:
-    predictor = Predictor(config, store, device)
-    results = scoring.score(protocols, truth, track(predictor(truth.frames), "Scoring", len(truth.frames)))
-    for result in results:
+    config: StageConfig, store: Store, device: Device, protocols: Sequence[Protocol], parts: Sequence[scoring.Truth]
+) -> list[list[scoring.Result]]:
+    predictor, frames = Predictor(config, store, device), parts[-1].frames
+    results = scoring.score_parts(protocols, parts, track(predictor(frames), "Scoring", len(frames)))
+    for result in (result for own in results for result in own):
         result.details |= predictor.cost()
     return results

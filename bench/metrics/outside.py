@@ -1,6 +1,6 @@
 """Scores for predictions made elsewhere, which are checked before they are believed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +15,12 @@ from bench.scoring import Result, Truth, has, score
 
 
 def score_saved(
-    path: Path, task: str, protocols: dict[str, Protocol], truth: Truth
+    path: Path, task: str, protocols: dict[str, Protocol], truth: Truth, left_out: Collection[str] = ()
 ) -> list[tuple[str, Protocol, Result]]:
-    """The first protocol must find its ground truth. Any other that does not is left out, with a notice."""
+    """The first protocol must find its ground truth. Any other that does not is left out, with a notice.
+
+    The frames in `left_out` have a prediction, and are not scored.
+    """
     if not truth.frames:
         raise BenchError("The test set has no frames. `bench data check` shows what was found.")
     usable: dict[str, Protocol] = {}
@@ -31,6 +34,7 @@ def score_saved(
     chosen = list(usable.values())
     needed = [frame for frame in truth.frames if any(not one.partial or has(frame, one.reads) for one in chosen)]
     read = open_saved(path, task, truth.frames, needed)
+    needed = [frame for frame in needed if frame.name not in left_out]
     truth = replace(truth, frames=needed)
     if task == "depth":
         check_metres(chosen, truth, read)

@@ -67,7 +67,7 @@ class Contents:
         for name, cap, _ in tables.views(registry, None, None):
             sheet = tables.build(registry, self.store, name, cap)
             # The store's own order follows the time of the last command, and a page should hold still.
-            sheet.blocks.sort(key=lambda block: (block.origin != "measured", block.heading))
+            sheet.blocks.sort(key=lambda block: (block.origin != "measured", block.ranked_by is None, block.heading))
             chapter = Chapter(registry.tables[name], sheet, cap, cap == tables.standard_caps(registry, name)[0])
             if any(studies(chapter.table, registry, row) for block in chapter.measured for row in block.rows):
                 self.chapters.append(chapter)

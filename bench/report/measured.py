@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections.abc import Iterator
 from statistics import fmean, stdev
 
-from bench.report.ranking import rank
+from bench.report.ranking import explain_bases, rank
 from bench.report.samples import IMPORTED, Sample
 from bench.report.scope import Scope
 from bench.report.settings import Setting, grouped
@@ -34,8 +35,23 @@ def block(scope: Scope, setting: Setting) -> Block:
     made.commands = scope.missing(setting, present)
     if defaults := scope.swept_defaults(setting.task, setting.preset):
         made.notes.append(f"Unless a row says otherwise: {', '.join(assignments(defaults))}.")
-    rank(made, scope.table.rank_by)
+    made.notes += remarks(setting)
+    if not setting.leaks:
+        rank(made, scope.table.rank_by)
+    explain_bases(made)
     return made
+
+
+def remarks(setting: Setting) -> Iterator[str]:
+    if setting.outdated:
+        yield (
+            "Newer rows were scored against other ground truth or reference pictures. "
+            "Repeat these rows' commands to score them again."
+        )
+    if setting.leaks:
+        yield f"As in the papers, and not ranked: {setting.seen} of the frames are from drives of the training data."
+    elif setting.seen:
+        yield f"Leaves out the {setting.seen} test frames that are from drives of the training data."
 
 
 def heading(setting: Setting) -> str:
@@ -45,7 +61,9 @@ def heading(setting: Setting) -> str:
     # A protocol whose truth covers only some of the test set says how many frames it scored.
     scored = (sample.details["frames"] for sample in reversed(setting.samples) if "frames" in sample.details)
     if setting.test and (frames := next(scored, setting.test.frames)):
-        parts.append(f"{frames} test frame{'s' * (frames != 1)}")
+        parts.append(
+            f"{frames} test frame{'s' * (frames != 1)}" + (", none from a training drive" if setting.seen == 0 else "")
+        )
     return "; ".join(parts)
 
 

@@ -8,7 +8,7 @@ from bench.report.sheet import Block, Row
 
 
 def rank(block: Block, rank_by: Sequence[str]) -> None:
-    """Mark each column's best values, number the rows by the main metric, and say what the values rest on."""
+    """Mark each column's best values, and number the rows by the main metric."""
     contenders = {metric: comparable(block.rows, metric) for metric, column in block.columns.items() if column.better}
     for metric, rows in contenders.items():
         # A lead that the printed digits do not show is a tie, and a column of ties has no best.
@@ -24,7 +24,6 @@ def rank(block: Block, rank_by: Sequence[str]) -> None:
         ordered = sorted(own)
         for row, loss in zip(rows, own, strict=True):
             row.rank = bisect_left(ordered, loss) + 1
-    explain_bases(block)
 
 
 def comparable(rows: list[Row], metric: str) -> list[Row]:

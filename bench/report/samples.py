@@ -28,6 +28,10 @@ class Sample:
     score: Score | None = None
 
     @property
+    def against(self) -> str | None:
+        return self.score.against if self.score else None
+
+    @property
     def flags(self) -> list[str]:
         flags = self.details.get("flags")
         return list(map(str, flags)) if isinstance(flags, list) else []
@@ -43,14 +47,14 @@ class Sample:
 
 
 def scores(store: Store, benchmark: str, protocol: str, cap: float | None) -> list[Sample]:
-    """The newest score of each of the benchmark's entries, oldest entry first."""
+    """Each of the benchmark's entries with the score that it names, oldest entry first."""
 
-    def newest(entry: Entry) -> Score | None:
-        under = (score for score in reversed(store.scores(entry)) if score.protocol == protocol)
+    def named(entry: Entry) -> Score | None:
+        under = (score for score in store.scores(entry) if score.protocol == protocol)
         return next((score for score in under if cap is None or score.options.get("cap") == cap), None)
 
-    found = [(entry, newest(entry)) for entry in store.entries() if entry.benchmark == benchmark]
-    latest = max((score for _, score in found if score), key=lambda score: score.created, default=None)
+    found = [(entry, named(entry)) for entry in store.entries() if entry.benchmark == benchmark]
+    latest = next((score for _, score in reversed(found) if score), None)
     samples = []
     for entry, score in found:
         name = with_cap(protocol, cap)
@@ -69,7 +73,7 @@ def costs(store: Store) -> list[Sample]:
     run = cache(lambda stage: folders[stage].run())
     models: dict[str, tuple[Entry, Mapping[str, JsonValue]]] = {}
     for entry in store.entries():  # a model that is entered in several benchmarks counts once
-        model = digest(entry.model_dump(mode="json", exclude={"created", "benchmark", "test"}))
+        model = entry.model_copy(update={"benchmark": None, "test": None}).id
         _, known = models.pop(model, (entry, {}))
         timed = [score.details for score in store.scores(entry) if "images_per_second" in score.details]
         models[model] = entry, timed[-1] if timed else known
@@ -94,8 +98,10 @@ def cost(entry: Entry, runs: list[Run], details: Mapping[str, JsonValue]) -> Sam
         notes |= dict.fromkeys(training, "One of its stages is no longer in the store.")
     else:
         metrics["train_seconds"] = sum(run.seconds for run in runs)
-        metrics["peak_memory_mb"] = max((run.peak_memory_mb for run in runs if run.peak_memory_mb), default=None)
-        notes["peak_memory_mb"] = "Not recorded."
+        # Format 1 holds the whole process's peak on a CPU, which follows the order of training.
+        peaks = [run.peak_memory_mb for run in runs if run.peak_memory_mb and not run.device.startswith("CPU")]
+        metrics["peak_memory_mb"] = max(peaks, default=None)
+        notes["peak_memory_mb"] = "Measured only in training on a GPU."
 
     cards = {run.device if run.world_size == 1 else f"{run.world_size} x {run.device}" for run in runs if run.steps}
     trained = " and ".join(sorted(cards)) if entry.preset != IMPORTED else ""

@@ -28,12 +28,36 @@ class Setting:
     """Whether the test frames are from another dataset than the one that the benchmark usually takes them from."""
     tag: str = ""
     """Tells apart settings whose data has the same names and other contents."""
+    outdated: bool = False
+    """Whether a newer setting has the same test photos, and was measured against something else."""
+
+    @property
+    def against(self) -> str | None:
+        return next((sample.against for sample in self.samples if sample.score), None)
+
+    @property
+    def seen(self) -> int | None:
+        """How many of the test set's frames are from training drives, by the newest entry that read the most data."""
+        entries = [sample.entry for sample in reversed(self.samples) if sample.entry.seen is not None]
+        entry = max(entries, key=lambda entry: sum(bool(data.id) for data in entry.data.values()), default=None)
+        return len(entry.seen or ()) if entry else None
+
+    @property
+    def unseen_only(self) -> bool:
+        return self.samples[-1].entry.unseen_only
+
+    @property
+    def leaks(self) -> bool:
+        """Whether its scores include frames from training drives."""
+        return bool(self.seen) and not self.unseen_only
 
     @property
     def data_name(self) -> str:
         parts = [" -> ".join(self.data[domain].name for domain in DOMAINS if domain in self.data)]
         if self.test and self.foreign_test:
             parts.append(f"tested on {self.test.name}")
+        if self.seen:
+            parts.append("unseen drives" if self.unseen_only else f"all frames ({self.seen} from training drives)")
         return ", ".join(filter(None, parts)) + (f" (data {self.tag})" if self.tag else "")
 
 
@@ -45,21 +69,42 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def settings(samples: list[Sample], tested_on: Domain) -> list[Setting]:
-    """In the order of their first entries. `tested_on` is the domain that usually gives the test frames."""
+    """In the order of their first entries, but last those that leak.
+
+    `tested_on` is the domain that usually gives the test frames.
+    """
 
     def names(sample: Sample) -> Hashable:
         entry = sample.entry
         data = frozenset((domain, given.name) for domain, given in entry.data.items())
         return data, entry.task, entry.preset, sample.protocol, sample.test and sample.test.id
 
-    found = [setting(members, tested_on) for group in grouped(samples, names) for members in by_contents(group)]
+    found = [
+        setting(members, tested_on)
+        for group in grouped(samples, names)
+        for measured_alike in by_truth(group)
+        for members in by_contents(measured_alike)
+    ]
     namesakes = grouped(found, lambda one: (one.data_name, one.preset, one.protocol))
-    return [replace(one, tag=tag(one)) if len(same) > 1 else one for same in namesakes for one in same]
+    tagged = [tell_apart(one, same) for same in namesakes for one in same]
+    return sorted(tagged, key=lambda one: one.leaks)
 
 
-def tag(one: Setting) -> str:
-    given = [*(one.data.get(domain) for domain in DOMAINS), one.test]
-    return "/".join(data.id[:6] for data in given if data and data.id)
+def tell_apart(one: Setting, namesakes: list[Setting]) -> Setting:
+    if len(namesakes) == 1:
+        return one
+    ids = [data.id for data in (*(one.data.get(domain) for domain in DOMAINS), one.test) if data and data.id]
+    rivals = [other for other in namesakes if other.test and one.test and other.test.id == one.test.id]
+    newest = max(rivals, key=lambda other: other.samples[-1].entry.created, default=one)
+    if any(other.against != one.against for other in rivals):
+        ids.append(one.against or "")
+    return replace(one, tag="/".join(key[:6] for key in ids if key), outdated=newest.against != one.against)
+
+
+def by_truth(samples: list[Sample]) -> list[list[Sample]]:
+    """Split by what the scores were measured against. A sample without a score joins the newest that has one."""
+    newest = next((sample.against for sample in reversed(samples) if sample.score), None)
+    return grouped(samples, lambda sample: sample.against if sample.score else newest)
 
 
 def setting(samples: list[Sample], tested_on: Domain) -> Setting:

@@ -9,7 +9,7 @@ from typing import Any
 
 import submitit
 
-from bench import comparison, sources
+from bench import comparison
 from bench.errors import BenchError
 from bench.plan import Job, Plan
 from bench.schedule import queue
@@ -52,7 +52,7 @@ def train(job: Job, code: Mapping[str, str], session: Session) -> None:
     from bench.engine import trainer
 
     try:
-        _check_unedited(code)
+        _check_unedited(session, code)
         trainer.train(job, session.store, session.device)
     except Exception as error:
         session.store.folder(job.config).fail(reason(error))
@@ -70,8 +70,8 @@ def score(plans: Sequence[Plan], table: str | None, session: Session) -> None:
     comparison.conclude(session, plans, table, ((plan, failure(plan)) for plan in plans))
 
 
-def _check_unedited(code: Mapping[str, str]) -> None:
+def _check_unedited(session: Session, code: Mapping[str, str]) -> None:
     """A job can wait for days, and its stage's id stands for the code as it was submitted."""
     for path, submitted in code.items():
-        if sources.in_use(path) != submitted:
+        if session.store.code.of(path) != submitted:
             raise BenchError(f"The code of {path} was edited while this job waited. Submit the comparison again.")

@@ -41,6 +41,13 @@ class Recipe(Model):
     """Half of the samples turn by up to this many degrees. Stereo pairs never do."""
 
 
+IMPLIED_RECIPE: Settings = {
+    "test_size": None, "batch": 1, "micro_batch": None, "steps": None, "epochs": 0, "epoch": None, "lr_scale": 1,
+    "hold": 1, "halve_at": [], "margin": 0, "crop": "random", "flip": True, "jitter": 0, "rotate": 0,
+}  # fmt: skip
+"""What a stage's id leaves out. Never change a value. A new setting is added with the value that does nothing."""
+
+
 class Task(Model):
     source: Name
     target: Name

@@ -1,16 +1,17 @@
 """What the store holds. These are stored formats: a change needs a new FORMAT and a migration."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue
 
 from bench.files import digest
-from bench.schema.base import ImportPath, Model, Name
-from bench.schema.methods import Domain, Recipe, Settings
+from bench.schema.base import ImportPath, Model, Name, without
+from bench.schema.methods import IMPLIED_RECIPE, Domain, Recipe, Settings
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Record(Model):
@@ -58,6 +59,7 @@ class Input(Model):
 class StageConfig(Model):
     """All that one stage computes from, so equal stages have equal ids: `config.json`."""
 
+    format: int = FORMAT
     name: Name
     objective: ImportPath
     version: str
@@ -76,8 +78,15 @@ class StageConfig(Model):
     def identify(self, seed: int) -> str:
         """The id that the stage would have if it and its ancestors had this seed."""
         inputs = {argument: [given.stage.identify(seed), given.module] for argument, given in self.inputs.items()}
-        own = self.model_dump(mode="json", exclude={"name", "seed", "inputs", "depth"}, exclude_defaults=True)
+        own = self.model_dump(mode="json", exclude={"format", "name", "seed", "inputs", "depth"})
+        own["recipe"] = without(own["recipe"], IMPLIED_RECIPE)
         return digest([own, seed, inputs, self.depth and self.depth.id])
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy, which works out its own id."""
+        copy = super().model_copy(update=update, deep=deep)
+        vars(copy).pop("id", None)
+        return copy
 
     @property
     def steps(self) -> int:
@@ -93,6 +102,7 @@ class Run(Record):
     """Trained in this stage."""
     seconds: float
     peak_memory_mb: float | None = None
+    """Of the tensors on a GPU."""
     device: str
     precision: str
     world_size: int = 1
@@ -118,18 +128,26 @@ class Entry(Record):
     control: bool = False
     data: dict[Domain, DataRef]
     stages: tuple[str, ...]
-    """Ids in training order. The last one predicts, and its scores are this entry's."""
+    """Ids in training order. The last one predicts."""
     recipe: str
     """Equal for entries whose stages differ only in seed. Entries with different recipes are never averaged."""
     benchmark: Name | None = None
     test: DataRef | None = None
     """Both are None where there was nothing to score on."""
+    seen: tuple[str, ...] | None = None
+    """The test set's frames that are from a drive of the training data. None where their drives are not published."""
+    unseen_only: bool = False
+    """Whether `test` leaves those frames out."""
+    scores: tuple[str, ...] = ()
+    """The ids of its scores: at most one for each protocol and cap."""
     code: dict[ImportPath, str] = Field(default_factory=dict)
     """The hash of each outside objective and depth source. The stages' ids cover them, so the entry's need not."""
 
     @property
     def id(self) -> str:
-        return digest(self.model_dump(mode="json", exclude={"created", "format", "code"}))
+        return digest(
+            self.model_dump(mode="json", exclude={"created", "format", "code", "seen", "unseen_only", "scores"})
+        )
 
 
 class Score(Record):
@@ -143,6 +161,11 @@ class Score(Record):
     options: Settings
     """The protocol's, with `cap` where it has one."""
     test: DataRef
+    against: str | None = None
+    """A hash of the photos, ground truth, reference pictures and protocol. Scores compare only where it is equal.
+
+    None in a score of format 1, until a command that has the same test data confirms it.
+    """
     metrics: dict[str, float | None]
     """None where there is no finite value; `notes` then says why, under the same key."""
     notes: dict[str, str] = Field(default_factory=dict)
@@ -151,3 +174,8 @@ class Score(Record):
     details: dict[str, JsonValue] = Field(default_factory=dict)
     """From the scorer: extractors, sample counts and warnings. From the evaluator: `parameters` (of the networks that
     predict), `images_per_second` and `device`."""
+
+    @property
+    def slot(self) -> tuple[str, JsonValue]:
+        """Its protocol and cap."""
+        return self.protocol, self.options.get("cap")

@@ -2,7 +2,7 @@
 
 from pydantic import Field, JsonValue
 
-from bench.schema.base import ImportPath, Model, Name
+from bench.schema.base import ImportPath, Model, Name, without
 
 
 class Protocol(Model):
@@ -21,6 +21,11 @@ class Protocol(Model):
     """It fits the predictions to the test labels, so its scores explain an error and are not results."""
     weights: dict[Name, ImportPath] = Field(default_factory=dict)
     """For each pretrained network, a function that returns its `bench.scoring.Weights` without importing torch."""
+
+    def rules(self) -> dict[str, JsonValue]:
+        """What a score's id holds of it."""
+        implied = {"version": 1, "options": {}, "partial": False, "diagnostic": False, "weights": {}}
+        return without(self.model_dump(mode="json", exclude={"description"}), implied)
 
 
 class Benchmark(Model):

@@ -1,12 +1,15 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from bench.data import fingerprint as module
-from bench.data.checks import overlap, require
+from bench.data.checks import require
 from bench.data.fingerprint import field_digests, fingerprint
 from bench.data.layouts import open_dataset
+from bench.data.overlap import equal_pictures
 from bench.errors import BenchError
 
 
@@ -49,6 +52,22 @@ def test_require(kitti, tree):
         require(open_dataset(tree("a.png", root="one"), "one", None), "test", ["image"])
 
 
-def test_overlap_goes_by_bytes(tree):
-    root = tree({"train/a.png": "same", "train/b.png": "one", "test/b.png": "another", "test/c.png": "same"})
-    assert overlap(frames(root), frames(root, "test")) == [("train/a.png", "test/c.png")]
+def test_equal_pictures_are_found_however_they_are_saved(tmp_path):
+    same, other = np.random.default_rng(0).integers(0, 256, (2, 8, 12, 3), np.uint8)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    files = {
+        "train/a.png": (same, {}),
+        "train/b.png": (other, {}),
+        "test/b.png": (other[::-1], {}),
+        "test/c.png": (same, {"compress_level": 0}),
+        "test/d.bmp": (same, {}),
+        "test/e.png": (np.rot90(same), {"exif": turned}),
+        "test/f.png": (same.reshape(12, 8, 3), {}),
+    }
+    for name, (pixels, options) in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / name, **options)
+    for _ in "cold", "warm":
+        found = [(one.name, other.name) for one, other in equal_pictures(frames(tmp_path), frames(tmp_path, "test"))]
+        assert found == [("train/a.png", f"test/{name}") for name in ("c.png", "d.bmp", "e.png")]

@@ -77,7 +77,7 @@ class Entrant:
         self.store.add_entry(entry)
         if metrics is not None:
             self.score(entry, metrics, **scoring)
-        return entry
+        return self.store.stored(entry)
 
     def score(self, entry, metrics, cap=None, protocol="default", version=1, **fields):
         cap = cap or next(iter(self.registry.benchmarks[entry.benchmark].caps), None)
@@ -90,11 +90,15 @@ class Entrant:
             version=version,
             options={"cap": cap} if cap else {},
             test=entry.test,
+            against="truth",
             metrics=metrics,
             created=created,
             **fields,
         )
         self.store.add_score(score, [])
+        stored = self.store.stored(entry)
+        named = {one.slot: one.id for one in [*self.store.scores(stored), score]}
+        self.store.add_entry(stored.model_copy(update={"scores": tuple(named.values())}))
 
     def stage(self, seconds, **fields):
         """A finished stage's id."""

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from matplotlib import colormaps
 from PIL import Image
 
-from bench import pipeline
+from bench import evaluation
 from bench.cli import main
 from bench.data.colours import paint
 from bench.data.resize import resize_photo
@@ -50,7 +50,7 @@ def stored(root, method, benchmark):
     entry = next(one for one in entries if (one.method, one.benchmark, one.ablation) == (method, benchmark, ""))
     paths = (pictures.location(session.store, score) for score in session.store.scores(entry))
     [path] = [path for path in paths if path.exists()]
-    return pictures.read(path), path, pipeline.reopen(session, entry)[1]
+    return pictures.read(path), path, evaluation.reopen(session, entry)[1]
 
 
 def decoded(content):

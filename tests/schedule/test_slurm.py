@@ -4,12 +4,14 @@ import json
 import os
 import pickle
 import re
+import shutil
 import signal
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from bench.data import demo
 from bench.errors import BenchError
 from bench.schedule.slurm import parameters
 from bench.store import Store
@@ -103,3 +105,18 @@ def test_parameters(cluster):
     for given, message in ({"partiton": "a"}, "mean 'partition'"), ({"time": "1:00:00"}, "minutes"):
         with pytest.raises(BenchError, match=message):
             parameters(given, None)
+
+
+def test_faults_and_missing_weights_are_found_before_anything_is_queued(bench, cluster, tmp_path):
+    on_gpus = [word for word in COMPARE if word not in ("--device", "cpu")]
+    assert "odd" in bench(*on_gpus, "--set", "task.width=3", fails=True).stderr
+    assert "resnet18" in bench(*on_gpus, "--set", "backbone=resnet18", fails=True).stderr
+
+    source = shutil.copytree(demo.ensure("vkitti", (48, 160), 16, 8), tmp_path / "vkitti")
+    for file in source.glob("*depth*/**/*.png"):
+        file.write_bytes(file.read_bytes()[:60])
+    assert str(source) in bench(*on_gpus, "--source", source, fails=True).stderr
+    assert not cluster.queued()
+
+    submitted = bench("compare", "identity", "--slurm").stderr
+    assert "Some scores will be missing" in submitted and "BENCH_INCEPTION_WEIGHTS" in submitted

@@ -19,6 +19,25 @@ FOCAL_BY_WIDTH = {1242: 721.5377, 1241: 718.856, 1238: 718.3351, 1226: 707.0912,
 LABELLED = r"\d{6}_10"  # `_11` is the next picture in time, and has no labels
 TITLES = {"disp_noc_0": "KITTI stereo 2015", "semantic": "KITTI semantics"}
 
+# The raw drive of each run of pictures, first to last, by the development kit's mapping. The other 58 have none.
+RAW_DRIVES = {
+    "2011_09_26": {
+        5: (2, 3), 9: (7, 12), 11: (13, 17), 13: (18, 21), 14: (22, 33), 15: (34, 42), 17: (43, 46), 18: (47, 53),
+        19: (54, 56), 22: (57, 59), 27: (60, 61), 28: (62, 69), 29: (70, 71), 32: (72, 81), 36: (83, 84), 46: (85, 86),
+        51: (88, 98), 56: (105, 111), 57: (112, 117), 59: (118, 127), 70: (128, 129), 84: (130, 132), 96: (141, 143),
+        101: (144, 148), 104: (149, 150),
+    },
+    "2011_09_28": {2: (155, 155)},
+    "2011_09_29": {4: (157, 164), 71: (168, 169)},
+    "2011_10_03": {47: (199, 199)},
+}  # fmt: skip
+DRIVE_OF = {
+    f"{picture:06d}_10": f"{date}_drive_{drive:04d}_sync"
+    for date, drives in RAW_DRIVES.items()
+    for drive, (first, last) in drives.items()
+    for picture in range(first, last + 1)
+}
+
 
 def recognise(root: Path) -> bool:
     return bool(Listing(root).stems("training/image_2", LABELLED))
@@ -41,7 +60,7 @@ def open_2015(root: Path, name: str, role: str | None) -> Dataset:
             fields["stereo"] = Field(_read_stereo, (file("disp_noc_0"), *cameras))
         if "semantic" in parts:
             fields["label"] = Field(read_cityscapes_ids, (file("semantic"),))
-        return Frame(f"training/image_2/{file('image_2').name}", fields)
+        return Frame(f"training/image_2/{file('image_2').name}", fields, taken_from=DRIVE_OF.get(key))
 
     def list_frames(split: Split) -> list[Frame]:
         # A picture that only its labels vouch for is listed too, so that it is missed aloud.

@@ -34,9 +34,15 @@ def open_dataset(root: Path, name: str, role: str | None) -> Dataset | None:
     if len(found) > 1:
         raise BenchError(f"{root} is read by both {' and '.join(found)}. Make one of them stricter, or remove it.")
     for path, layout in found.items():
-        dataset = layout.open(root, name, role)
-        return replace(dataset, list_frames=partial(_frames, dataset, sources.in_use(path) or ""))
+        return replace(layout.open(root, name, role), plugin=path)
     return None
+
+
+def with_code(dataset: Dataset, code: sources.CodeIds) -> Dataset:
+    """The dataset, with the id of its plugin's code in the fields that this code reads."""
+    if dataset.plugin is None:
+        return dataset
+    return replace(dataset, list_frames=partial(_frames, dataset, code.of(dataset.plugin) or ""), _splits={})
 
 
 def _recognises(layout: Layout, root: Path) -> bool:

@@ -1,0 +1,123 @@
+"""format1/mixed/ holds a store that commit 1f76779 wrote, and the tables that it printed. Never write it again.
+
+In order: the flat road; the plugin `level`, with its own rate and with lr=6e-5; the protocol no-crop; identity to
+`light` and to `dense`; and physical fog to `light`, on the dataset's depth and on the first run of `level`.
+"""
+
+import csv
+import io
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image, ImageOps
+
+from bench.store import Store
+
+KEPT = Path(__file__).parent / "format1/mixed"
+DEPTH = ("--preset", "tiny", "--source", "roads", "--target", "roads")
+LEVEL = ("train", "level", *DEPTH, "--set", "steps=2")
+FOG = ("--preset", "tiny", "--source", "roads", "--target", "light")
+DEPTH_RUN = "f0297a6d6e91"
+
+
+@pytest.fixture
+def old(bench, tmp_path, results, monkeypatch):
+    folder = shutil.copytree(KEPT, tmp_path / "old")
+    (folder / "store").rename(results)
+    monkeypatch.setenv("BENCH_REGISTRY", str(folder / "level.yaml"))
+    for name in "roads", "light", "dense":
+        bench("data", "add", name, folder / "data" / name)
+    yield folder
+    sys.modules.pop("level", None)
+
+
+def rows(text):
+    return [row for row in csv.DictReader(io.StringIO(text)) if row["origin"] == "measured"]
+
+
+def table(bench, name, *options):
+    return rows(bench("table", name, "--format", "csv", *options).stdout)
+
+
+def records(results):
+    return {path: path.read_bytes() for path in results.glob("*/**/*.json")}
+
+
+@pytest.mark.parametrize("protocol", ["default", "no-crop"])
+def test_it_shows_the_figures_that_it_showed_and_is_left_unchanged(bench, old, results, protocol):
+    before = records(results)
+    printed = rows((old / ("kitti-depth.csv" if protocol == "default" else "kitti-depth-no-crop.csv")).read_text())
+    shown = table(bench, "kitti-depth", "--protocol", protocol)
+    for row in printed:
+        del row["settings"]
+    assert [{key: row[key] for key in printed[0]} for row in shown] == printed
+    assert records(results) == before
+
+
+def test_a_rate_that_the_preset_multiplied_says_so(bench, old):
+    assert table(bench, "kitti-depth")[2]["settings"] == "lr=6e-05, lr_scale=60.0, steps=2"
+    assert "Everything is trained" in bench(*LEVEL, "--set", "lr=6e-5", "--set", "lr_scale=60").stderr
+
+
+def test_each_target_keeps_its_own_score(old, results):
+    store = Store(results)
+    notes = {
+        entry.data["target"].name: score.notes["fd_dinov2"]
+        for entry in store.entries()
+        for score in store.scores(entry)
+        if entry.method == "identity"
+    }
+    assert "and 1 targets" in notes["light"] and "and 2 targets" in notes["dense"]
+
+
+def test_peak_memory_on_a_cpu_is_not_shown(bench, old, results):
+    assert any(folder.run().peak_memory_mb for folder in Store(results).stages())
+    assert {row["peak_memory_mb"] for row in table(bench, "efficiency")} == {""}
+
+
+def test_new_rows_join_the_old_ones_of_the_same_truth(bench, old):
+    bench(*LEVEL, "--seed", 1)
+    shown = table(bench, "kitti-depth")
+    assert [(row["data"], row["seeds"]) for row in shown] == [("roads -> roads", seeds) for seeds in "121"]
+    assert {row["data"] for row in table(bench, "kitti-depth", "--protocol", "no-crop")} == {"roads -> roads"}
+
+    bench("train", "physical-fog", *FOG, "--set", "depth=dataset", "--set", "visibility=50")
+    assert [row["data"] for row in table(bench, "translation")] == ["roads -> light"] * 4 + ["roads -> dense"]
+
+
+def test_new_rows_stay_apart_from_old_ones_of_another_truth(bench, old):
+    for file in old.glob("data/roads/depth/test/*"):
+        ImageOps.flip(Image.open(file)).save(file)
+    bench("train", "flat-road", *DEPTH)
+    shown = {row["method"]: row["data"] for row in table(bench, "kitti-depth")}
+    assert shown["flat-road"] != shown["level"]
+
+
+def test_the_same_commands_train_nothing(bench, old, results):
+    scores = set(results.glob("scores/*/*"))
+    for command in LEVEL, ("train", "identity", *FOG):
+        assert "Everything is trained" in bench(*command).stderr
+    assert set(results.glob("scores/*/*")) == scores
+    assert len(table(bench, "kitti-depth", "--protocol", "no-crop")) == 3
+    guided = bench("train", "physical-fog", *FOG, "--set", f"depth={DEPTH_RUN}", "--estimator", DEPTH_RUN)
+    assert "Everything is trained" in guided.stderr
+
+
+def test_a_plugin_s_runs_outlast_a_comment_but_not_a_change(bench, old):
+    code = old / "level.py"
+    assert len(table(bench, "kitti-depth")) == 3
+    code.write_text('"""A level."""\n' + code.read_text().replace("(3, 1, 1)", "(  # pointwise\n3,1,1)"))
+    assert len(table(bench, "kitti-depth")) == 3
+    assert "Everything is trained" in bench(*LEVEL).stderr
+    code.write_text(code.read_text().replace("20 + 10", "21 + 10"))
+    assert [row["method"] for row in table(bench, "kitti-depth")] == ["flat-road"]
+
+
+def test_the_reference_store_has_a_score_for_every_entry():
+    store = Store(Path(__file__).parents[2] / "results/reference")
+    for entry in store.entries():
+        stored = [json.loads(path.read_text()) for path in store.root.glob(f"scores/{entry.stages[-1]}/*/summary.json")]
+        assert entry.scores and set(entry.scores) <= {score["id"] for score in stored}
