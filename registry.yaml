@@ -1,5 +1,6 @@
 # The built-in methods. docs/plugins.md describes the format, and docs/methods.md each method.
 # A stage's settings are its paper's recipe. A preset's budgets replace them, equally for every method.
+# A budget's lr_scale multiplies the recipe's learning rates, but none that --set or an ablation gives.
 
 tasks:
   translation: {source: clear, target: foggy}

@@ -109,7 +109,7 @@ def _matches(session: Session, entry: Entry, selection: Selection) -> bool:
         and selection.seed in (ANY_SEED, entry.seed)
         and (selection.ablation is None or selection.ablation.lower() == entry.ablation)
         and all(spec is None or (ref is not None and _names(session, spec, ref)) for spec, ref in data)
-        and all(_has(session, entry, key, value) for key, value in selection.settings.items() if key != "depth")
+        and all(_has(session, entry, key, selection.settings) for key in selection.settings if key != "depth")
     )
 
 
@@ -118,17 +118,21 @@ def _names(session: Session, spec: str, data: DataRef) -> bool:
     return spec in (data.spec, data.name) or folder in (data.spec, str(session.catalog.paths().get(data.spec)))
 
 
-def _has(session: Session, entry: Entry, key: str, given: JsonValue) -> bool:
+def _has(session: Session, entry: Entry, key: str, given: Mapping[str, JsonValue]) -> bool:
     """Whether the run was trained with this setting, be it the user's or the preset's."""
     if key == "translator":
-        return session.registry.method_name(str(given)) == entry.settings.get(key, "cyclegan")
+        return session.registry.method_name(str(given[key])) == entry.settings.get(key, "cyclegan")
     stage_name, _, own = key.rpartition(".")
     checks = []
     for config in (folder.config() for run in entry.stages if (folder := session.store.find(run))):
         values = config.recipe.model_dump(mode="json") | config.params
         stage = Stage(objective=config.objective, settings=values)
         if own in values and stage_name in ("", config.name):
-            checks.append(settings.convert(stage, own, given) == entry.settings.get(key, values[own]))
+            wanted, value = settings.convert(stage, own, given[key]), values[own]
+            if settings.is_rate(own, value) and not settings.reaching(given, config.name, "lr_scale"):
+                checks.append(settings.scaled(wanted, 1) == settings.scaled(value, config.recipe.lr_scale))
+            else:
+                checks.append(wanted == entry.settings.get(key, value))
     return any(checks) if key in entry.settings else bool(checks) and all(checks)
 
 

@@ -68,6 +68,22 @@ def is_list(stage: Stage, key: str) -> bool:
     return isinstance(stage.settings.get(key), list) or key in ("test_size", "halve_at")
 
 
+def is_rate(key: str, value: JsonValue) -> bool:
+    """Whether a setting is a learning rate, or a list of them."""
+    numbers = value if isinstance(value, list) else [value]
+    return (key == "lr" or key.endswith("_lr")) and all(type(number) in (int, float) for number in numbers)
+
+
+def scaled(rate: Any, factor: float) -> JsonValue:
+    """A rate times a factor, without the rounding error that makes 1e-4 x 3 differ from 3e-4."""
+    return [scaled(one, factor) for one in rate] if isinstance(rate, list) else float(f"{rate * factor:.15g}")
+
+
+def reaching(given: Collection[str], stage_name: str, key: str) -> list[str]:
+    """Those of the given keys that set one setting of one stage."""
+    return [spelling for spelling in (key, f"{stage_name}.{key}") if spelling in given]
+
+
 def kind_of(default: JsonValue) -> Any:
     """A setting has its default's type, and is negative only if that is."""
     if isinstance(default, list):
@@ -162,8 +178,12 @@ def unknown_setting(key: str, known: Iterable[str]) -> BenchError:
 
 
 def apply(stages: Mapping[str, Stage], given: Mapping[str, JsonValue]) -> tuple[dict[str, Stage], Settings]:
-    """The stages with these settings, and those of the settings that changed something."""
+    """The stages with these settings, and those of the settings that a row must show.
+
+    A given learning rate is the rate that trains: only an `lr_scale` that is given with it multiplies it.
+    """
     stages, reach = dict(stages), settable(stages)
+    scales = {name: recipe_of(stage).lr_scale for name, stage in stages.items()}
     changed: Settings = {}
     for key in sorted(given, key=lambda key: "." in key):  # STAGE.KEY wins over KEY
         if key not in reach:
@@ -176,12 +196,28 @@ def apply(stages: Mapping[str, Stage], given: Mapping[str, JsonValue]) -> tuple[
                 changed[key] = value
                 stage = updated(stage, {own: value})
             if own == "epochs" and stage.settings.get("steps") is not None:
-                if {"steps", f"{name}.steps"} & set(given):
+                if reaching(given, name, "steps"):
                     raise BenchError(f"Both steps and epochs set the length of the stage '{name}'. Keep one.")
                 changed[key] = value
                 stage = updated(stage, {"steps": None})
             stages[name] = stage
+    for name, stage in stages.items():
+        rates = [key for key, value in stage.settings.items() if is_rate(key, value) and reaching(given, name, key)]
+        if not rates or scales[name] == recipe_of(stage).lr_scale == 1:
+            continue
+        # Where a scale is in play, even the recipe's own value says something.
+        for own in *rates, "lr_scale":
+            changed |= {key: convert(stage, own, given[key]) for key in reaching(given, name, own)}
+        if not reaching(given, name, "lr_scale"):
+            stages[name] = _unscaled(stage, rates)
     return stages, dict(sorted(changed.items()))
+
+
+def _unscaled(stage: Stage, rates: Collection[str]) -> Stage:
+    """The stage with its `lr_scale` taken off these rates, and multiplied into its others."""
+    scale = recipe_of(stage).lr_scale
+    others = {key: value for key, value in stage.settings.items() if is_rate(key, value) and key not in rates}
+    return updated(stage, {key: scaled(rate, scale) for key, rate in others.items()} | {"lr_scale": 1.0})
 
 
 def recipe_of(stage: Stage) -> Recipe:

@@ -4,8 +4,12 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from bench import settings
+import bench as api
+from bench import registry, runs, settings
+from bench.engine.build import build
+from bench.engine.stepper import rate_factor
 from bench.errors import BenchError
 from bench.schema.methods import Stage
 from bench.selection import Selection, named_rows, plans
@@ -103,3 +107,64 @@ def test_a_swept_translator_brings_its_own_settings(results):
     found = planned(results, ["gasda"], translator="cyclegan,dabgan", depth="none", attention="false")
     assert [own.get("translator") for _, own in found] == [None, "dabgan"]
     assert ["attention" in own for _, own in found] == [False, True]
+
+
+@pytest.fixture
+def stepped():
+    """The rate of every step that a torch optimiser takes."""
+    rates = []
+    hook = register_optimizer_step_pre_hook(lambda optimiser, *_: rates.append(optimiser.param_groups[0]["lr"]))
+    yield rates
+    hook.remove()
+
+
+# T2Net's recipe has lr 1e-4 and style_lr 5e-5, and the preset an lr_scale of 60.
+@pytest.mark.parametrize(
+    ("chosen", "rates"),
+    [
+        ({}, [6e-3, 3e-3]),
+        ({"lr": 6e-5}, [6e-5, 3e-3]),
+        ({"lr": 1e-4}, [1e-4, 3e-3]),
+        ({"t2net.style_lr": 5e-5}, [6e-3, 5e-5]),
+        ({"lr": 1e-4, "lr_scale": 2}, [2e-4, 1e-4]),
+        ({"lr": 6e-5, "t2net.lr_scale": 60}, [3.6e-3, 3e-3]),
+        ({"lr_scale": 2}, [2e-4, 1e-4]),
+    ],
+)
+def test_the_optimiser_gets_the_given_rate_and_the_row_shows_it(results, stepped, monkeypatch, chosen, rates):
+    monkeypatch.setattr("bench.pipeline.announce", lambda *_: None)  # its rehearsal takes steps too
+    api.train("t2net", results=results, device="cpu", settings=chosen | {"steps": 1})
+    assert sorted(set(stepped)) == pytest.approx(sorted(rates))
+    assert Session(results).store.entries()[0].settings == chosen | {"steps": 1}
+
+
+def first_rates(plan):
+    return {
+        job.config.name: {adam.lr * rate_factor(job.config.recipe, 0) for adam in phase.optimisers}.pop()
+        for job in plan.jobs
+        for phase in build(job.config).phases()[:1]
+    }
+
+
+def test_a_stage_s_rate_leaves_the_other_stages_alone(plan_of):
+    usual, own = plan_of("cyclegan", task="depth"), plan_of("cyclegan", task="depth", **{"task.lr": "1e-4"})
+    assert first_rates(own) == pytest.approx({"style": 1e-3, "task": 1e-4})
+    assert own.jobs[0].config.id == usual.jobs[0].config.id
+
+
+def test_swept_rates_are_the_rates(results):
+    session, selection = Session(results), Selection(settings={"lr": "1e-4,2e-4"})
+    made = plans(session, named_rows(session.registry, ["source-only"], selection), selection)
+    assert [(plan.entry.settings["lr"], first_rates(plan)["task"]) for plan in made] == [(1e-4, 1e-4), (2e-4, 2e-4)]
+
+
+def test_the_recipe_s_rate_changes_nothing_where_no_preset_scales_it(plan_of):
+    assert plan_of("source-only", preset="paper", lr=1e-4).entry.id == plan_of("source-only", preset="paper").entry.id
+
+
+def test_a_rate_picks_the_run_that_trained_at_it(bench, results):
+    bench("train", "source-only", "--set", "steps=1")
+    bench("train", "source-only", "--set", "steps=1", "--set", "lr=1e-4")
+    session = Session(results)
+    picked = [runs.choose(session, "source-only", Selection(settings={"lr": rate})) for rate in ("1e-4", "6e-3")]
+    assert [entry.settings.get("lr") for entry in picked] == [1e-4, None]
