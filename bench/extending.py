@@ -24,6 +24,16 @@ def extended(base: Method, extension: Extension) -> Method:
     )
 
 
+def outline(method: Method) -> Method:
+    """The method with its stages' names alone. Extending it gives just what the extensions wrote."""
+    return method.model_copy(update={"tasks": {task: _outline(variant) for task, variant in method.tasks.items()}})
+
+
+def _outline(variant: Variant) -> Variant:
+    without_pairs = _outline(variant.without_pairs) if variant.without_pairs else None
+    return variant.model_copy(update={"stages": {name: {} for name in variant.stages}, "without_pairs": without_pairs})
+
+
 def _variant(base: Variant, change: VariantChange) -> Variant:
     return Variant(
         supervision=change.supervision or base.supervision,

@@ -15,9 +15,9 @@ from ruamel.yaml import YAML, YAMLError
 
 from bench import discovery, sources
 from bench.errors import BenchError, unknown
-from bench.extending import extended, merged
+from bench.extending import extended, merged, outline
 from bench.schema.base import ImportPath, Model, Name
-from bench.schema.methods import DepthEstimator, Extension, Method, Preset, Stage, Sweep, Task
+from bench.schema.methods import DepthEstimator, Extension, Method, Preset, Settings, Stage, Sweep, Task
 from bench.schema.scoring import Benchmark, Protocol
 from bench.schema.tables import Column, Table
 
@@ -68,6 +68,10 @@ class Registry:
     depth_sources: dict[str, DepthEstimator] = field(default_factory=dict)
     origins: dict[tuple[str, str], Path] = field(default_factory=dict)
     """The file that declared each (section, name)."""
+    plugins: dict[Path, str] = field(default_factory=dict)
+    """The installed plugin that each file belongs to."""
+    extensions: dict[str, Extension] = field(default_factory=dict)
+    """The methods that extend another, as they were declared."""
 
     def plus(self, files: Mapping[Path, Declarations]) -> "Registry":
         """A copy that has these files too. Each may refer to what those before it declare."""
@@ -126,6 +130,7 @@ class Registry:
             for task in extensions[name].tasks:
                 lookup(f"{base.label} task", task, base.tasks)
             self.methods[name] = extended(base, extensions[name])
+        self.extensions |= extensions
 
     def _check(self, path: Path, declarations: Declarations) -> None:
         """What a file refers to must exist, or it would break commands that have nothing to do with it."""
@@ -181,6 +186,27 @@ class Registry:
                 raise BenchError(f"The stage '{name}' of the method '{method}': {explain(error)}") from error
         return graph
 
+    def is_builtin(self, section: str, name: str) -> bool:
+        return self.plugins.get(self.origins[section, name]) == "builtin"
+
+    def outside_settings(self, method: str, task: str, paired: bool = True) -> dict[str, Settings]:
+        """By stage, the settings that users' files and outside plugins wrote, without those from built-in stages."""
+        stages = self._outside_method(method).variant(task, paired).stages
+        return {name: self._outside_stage(stage) for name, stage in stages.items()}
+
+    def _outside_method(self, name: str) -> Method:
+        if self.is_builtin("methods", name):
+            return outline(self.methods[name])
+        if extension := self.extensions.get(name):
+            return extended(self._outside_method(extension.extends), extension)
+        return self.methods[name]
+
+    def _outside_stage(self, stage: Mapping[str, Any]) -> Settings:
+        base, own = stage.get("use"), dict(stage.get("settings", {}))
+        if base is None or self.is_builtin("stages", str(base)):
+            return own
+        return self._outside_stage(self.stages[str(base)]) | own
+
     def _inherit(self, stage: Mapping[str, Any], seen: tuple[str, ...] = ()) -> dict[str, Any]:
         own = dict(stage)
         if (base := own.pop("use", None)) is None:
@@ -220,7 +246,7 @@ def installed() -> Registry:
             discovery.skip(plugin.plugin_name, error)
 
     # A plugin may build on another, so those that fail are tried again as long as any succeeds.
-    registry = Registry()
+    registry = Registry(plugins={path: name for name, files in pending.items() for path in files})
     while True:
         faults = {}
         for name, files in pending.items():

@@ -126,7 +126,19 @@ def plans(session: Session, rows: Sequence[Row], selection: Selection, seeds: in
         for row, domains, request in requests
         for one in _seeded(session, row, domains, request, selection.seed, seeds)
     )
-    return list({one.entry.id: one for one in made}.values())
+    distinct = list({one.entry.id: one for one in made}.values())
+    overruled = (text for row, domains, request in requests if row.asked for text in _overruled(domains, request))
+    for text in dict.fromkeys(overruled):
+        notice(text)
+    return distinct
+
+
+def _overruled(domains: Domains, request: Request) -> Iterator[str]:
+    method = domains.registry.methods[request.method]
+    paired = method.tasks[domains.task].without_pairs is None or domains.paired
+    ablated = method.ablations[request.ablation].settings if request.ablation else {}
+    given = {key: value for key, value in ablated.items() if key != "translator"} | dict(request.settings)
+    return settings.overruled(domains.registry, request.method, domains.task, request.preset, paired, given)
 
 
 def _swept(domains: Domains, request: Request) -> tuple[set[str], list[Settings]]:

@@ -1,8 +1,10 @@
 """A stage's settings: its paper's recipe, then the preset, the ablation and the user's `--set`."""
 
+import json
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
@@ -123,43 +125,91 @@ def updated(stage: Stage, settings: Mapping[str, JsonValue]) -> Stage:
     return stage.model_copy(update={"settings": stage.settings | dict(settings)})
 
 
-def with_preset(stage: Stage, task_settings: Settings, preset: Preset) -> Stage:
-    if stage.supervised:
-        stage = stage.model_copy(update={"settings": task_settings | stage.settings})
+def with_preset(stage: Stage, preset: Preset) -> Stage:
     for budget in stage.budgets:
         stage = updated(stage, {key: v for key, v in preset.budgets.get(budget, {}).items() if key in keys_of(stage)})
     return stage
 
 
-def with_translator(registry: Registry, stage: Stage, text: str) -> Stage:
-    """A style stage that trains another translator's networks and losses, on its own schedule."""
+def with_translator(registry: Registry, stage: Stage, outside: Settings, text: str) -> tuple[Stage, Settings]:
+    """A style stage that trains another translator's networks and losses, on its own schedule.
+
+    `outside` is what outside files wrote for the stage. With the new stage comes what they wrote for that.
+    """
     name = registry.method_name(text)
+    if name == stage.settings["translator"] and "translator" not in outside:
+        return stage, outside
     graphs = {other: registry.graph(other, "translation") for other in registry.methods_for("translation")}
     two_way = {
-        other: own for other, graph in graphs.items() for own in graph.values() if own.two_way and not own.inputs
+        other: key for other, graph in graphs.items() for key, own in graph.items() if own.two_way and not own.inputs
     }
     if name not in two_way:
         raise BenchError(f"translator={text} does not translate both ways. Choose from: {', '.join(two_way)}.")
-    params = {key: value for key, value in two_way[name].settings.items() if key not in RECIPE}
+    translator = graphs[name][two_way[name]]
+    params = {key: value for key, value in translator.settings.items() if key not in RECIPE}
     recipe = {key: value for key, value in stage.settings.items() if key in RECIPE}
-    settings = params | recipe | {"translator": name}
-    return two_way[name].model_copy(update={"settings": settings, "budgets": stage.budgets})
+    theirs = registry.outside_settings(name, "translation")[two_way[name]]
+    written = {key: value for key, value in theirs.items() if key in params}
+    written |= {key: value for key, value in outside.items() if key in params or key in RECIPE}
+    settings = params | recipe | written | {"translator": name}
+    return translator.model_copy(update={"settings": settings, "budgets": stage.budgets}), written
+
+
+def _declared(
+    registry: Registry, method: str, task: str, paired: bool, given: Mapping[str, JsonValue]
+) -> Iterator[tuple[str, Stage, Settings]]:
+    """Each stage's name, the stage before any preset, and those of its settings that are not built in."""
+    task_settings = lookup("task", task, registry.tasks).settings
+    outside = registry.outside_settings(method, task, paired)
+    for name, stage in registry.graph(method, task, paired).items():
+        written = outside[name]
+        if "translator" in stage.settings:
+            translator = str(given.get("translator", stage.settings["translator"]))
+            stage, written = with_translator(registry, stage, written, translator)
+        if stage.supervised:
+            if not registry.is_builtin("tasks", task):
+                written = {key: value for key, value in task_settings.items() if key not in stage.settings} | written
+            stage = stage.model_copy(update={"settings": task_settings | stage.settings})
+        yield name, stage, written
 
 
 def stages_for(
     registry: Registry, method: str, task: str, preset: Preset, paired: bool, given: Mapping[str, JsonValue]
 ) -> dict[str, Stage]:
     """A method's stages as the preset has them, with the translator that `given` asks for."""
-    return {
-        name: with_preset(
-            with_translator(registry, stage, str(given.get("translator", stage.settings["translator"])))
-            if "translator" in stage.settings
-            else stage,
-            lookup("task", task, registry.tasks).settings,
-            preset,
-        )
-        for name, stage in registry.graph(method, task, paired).items()
-    }
+    return {name: with_preset(stage, preset) for name, stage, _ in _declared(registry, method, task, paired, given)}
+
+
+def overruled(
+    registry: Registry, method: str, task: str, preset: str, paired: bool, given: Mapping[str, JsonValue]
+) -> Iterator[str]:
+    """A notice for each setting of an outside file that the preset replaces or scales, and `given` leaves to it."""
+    for name, declared, written in _declared(registry, method, task, paired, given):
+        stage = with_preset(declared, registry.presets[preset])
+        scale = recipe_of(stage).lr_scale
+        rescaled = stage.settings.get("lr_scale") != declared.settings.get("lr_scale")
+        for key, value in written.items():
+            rivals = ["steps", "epochs"] if key in ("steps", "epochs") else [key]
+            if value is None or any(reaching(given, name, rival) for rival in rivals):
+                continue
+            used = stage.settings[key]
+            if is_rate(key, used) and rescaled and scale != 1 and not reaching(given, name, "lr_scale"):
+                change = f"scales {_spelt(key, value)} to {_spelt(key, scaled(used, scale))}"
+            elif key == "epochs" and declared.settings.get("steps") is None and stage.settings.get("steps"):
+                change = f"replaces {_spelt(key, value)} with {_spelt('steps', stage.settings['steps'])}"
+            elif used != value:
+                change = f"replaces {_spelt(key, value)} with {_spelt(key, used)}"
+            else:
+                continue
+            yield (
+                f"The preset {preset} {change} in the stage '{name}' of {method}. To keep it, add "
+                f"--set {shlex.quote(_spelt(f'{name}.{key}', value))}, or give the stage `budgets: []`."
+            )
+
+
+def _spelt(key: str, value: JsonValue) -> str:
+    """KEY=VALUE, as --set takes it."""
+    return f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
 
 
 def settable(stages: Mapping[str, Stage]) -> dict[str, list[str]]:

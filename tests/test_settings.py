@@ -1,5 +1,7 @@
 import json
 import math
+import re
+import shlex
 
 import pytest
 from hypothesis import given
@@ -168,3 +170,74 @@ def test_a_rate_picks_the_run_that_trained_at_it(bench, results):
     session = Session(results)
     picked = [runs.choose(session, "source-only", Selection(settings={"lr": rate})) for rate in ("1e-4", "6e-3")]
     assert [entry.settings.get("lr") for entry in picked] == [1e-4, None]
+
+
+MINE = """
+stages:
+  short: {use: task, settings: {steps: 7}}
+methods:
+  mine:
+    extends: source-only
+    label: Mine
+    tasks: {depth: {stages: {task: {settings: {steps: 7, lr: 1e-5, size: [64, 96], jitter: 0.1, batch: 4}}}}}
+    ablations: {long: {label: long, settings: {steps: 9, lr: 2e-5, size: [64, 64]}}}
+  heir: {extends: mine, label: Heir, tasks: {depth: {stages: {task: {settings: {size: [48, 160], lr: 1e-3}}}}}}
+  anew: {extends: mine, label: Anew, tasks: {depth: {stages: {task: {use: task}}}}}
+  shared: {label: Shared, tasks: {depth: {supervision: labels, stages: {task: {use: short}}}}}
+  epochs: {extends: source-only, label: Epochs, tasks: {depth: {stages: {task: {settings: {epochs: 3}}}}}}
+  free: {extends: mine, label: Free, tasks: {depth: {stages: {task: {budgets: []}}}}}
+  wide: {extends: cyclegan, label: Wide, tasks: {translation: {stages: {cyclegan: {settings: {width: 32}}}}}}
+  styled: {extends: cyclegan, label: Styled, tasks: {depth: {stages: {style: {settings: {cycle: 5.0}}}}}}
+"""
+
+
+@pytest.fixture
+def mine(tmp_path):
+    (tmp_path / "mine.yaml").write_text(MINE)
+    with registry.using([tmp_path / "mine.yaml"]):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "changes"),
+    [
+        (
+            "mine",
+            {},
+            [
+                "replaces steps=7 with steps=250",
+                "scales lr=1e-05 to lr=0.0006",
+                "replaces size=[64,96] with size=[48,160]",
+            ],
+        ),
+        ("heir", {}, ["replaces steps=7 with steps=250", "scales lr=0.001 to lr=0.06"]),
+        ("heir", {"epochs": 1, "lr_scale": 2}, []),
+        ("shared", {}, ["replaces steps=7 with steps=250"]),
+        ("epochs", {}, ["replaces epochs=3 with steps=250"]),
+        ("gasda", {"translator": "wide"}, ["replaces width=32 with width=8"]),
+        ("mine", {"preset": "paper"}, []),
+        ("mine", {"ablation": "long"}, []),
+        ("anew", {}, []),
+        ("free", {}, []),
+        ("gasda-dacl", {}, []),
+    ],
+)
+def test_a_preset_names_the_outside_settings_that_it_overrules(mine, plan_of, capsys, method, options, changes):
+    plan_of(method, **options)
+    assert re.findall(r"The preset tiny (.*) in the stage", capsys.readouterr().err) == changes
+
+
+def test_the_notice_comes_once_and_its_remedy_keeps_the_setting(mine, plan_of, results, capsys):
+    session, selection = Session(results), Selection(settings={"flip": "true,false"})
+    plans(session, named_rows(session.registry, ["mine"], selection), selection, seeds=2)
+    remedies = re.findall(r"add --set (\S+),", capsys.readouterr().err)
+    assert len(remedies) == 3
+    plan = plan_of("mine", **settings.split_assignments(shlex.split(" ".join(remedies))))
+    config = plan.jobs[0].config
+    assert (config.steps, config.recipe.size, first_rates(plan)) == (7, (64, 96), {"task": 1e-5})
+    assert "The preset" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("chosen", [{}, {"translator": "wide"}])
+def test_a_style_stage_keeps_the_settings_that_a_file_gives_it(mine, plan_of, chosen):
+    assert plan_of("styled", **chosen).jobs[0].config.params["cycle"] == 5
