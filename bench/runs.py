@@ -1,7 +1,7 @@
 """Choosing one of the store's finished runs. It needs neither the training data nor torch."""
 
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from bench.schema.methods import Stage
 from bench.schema.records import DataRef, Entry, StageConfig
 from bench.selection import Selection, split_name, task_of
 from bench.session import Session
+from bench.store import Store
 
 ANY_SEED = -1
 """As a selection's seed, where the user gave none."""
@@ -68,6 +69,15 @@ def config_of(session: Session, entry: Entry) -> StageConfig:
         return folder.config()
     selection = Selection(preset=entry.preset, ablation=entry.ablation, settings=entry.settings)
     return _untrained(session, entry.method, entry.task, selection)[1]
+
+
+def lineage(store: Store, config: StageConfig) -> Iterator[StageConfig]:
+    """A stage and all that went into it: the stages that it starts from, and the stored runs that give it depth."""
+    yield config
+    if config.depth and config.depth.kind == "run" and (folder := store.find(config.depth.spec)):
+        yield from lineage(store, folder.config())
+    for given in config.inputs.values():
+        yield from lineage(store, given.stage)
 
 
 def trains_nothing(session: Session, method: str, task: str) -> bool:

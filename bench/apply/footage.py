@@ -48,9 +48,15 @@ class Stills:
 class Movie:
     name: str
     clip: video.Clip
+    left_out: set[int] = field(default_factory=set)
+    """The frames that a stress test does not measure."""
 
     def __len__(self) -> int:
         return self.clip.frames
+
+    def tested(self, every: int) -> set[int]:
+        """The frames that a stress test of every `every`th frame measures."""
+        return set(range(0, len(self), every)) - self.left_out
 
     def shots(self) -> Iterator[Shot]:
         return ahead(

@@ -72,5 +72,5 @@ def run(session: Session, setup: Setup, every: int, boxes: Path | None, full_res
 
 
 def _names(footage: Footage, every: int) -> list[str]:
-    clips = [frame_name(movie.name, index) for movie in footage.movies for index in range(0, len(movie), every)]
+    clips = [frame_name(movie.name, index) for movie in footage.movies for index in sorted(movie.tested(every))]
     return [frame.name for frame in footage.stills.frames] + clips

@@ -7,12 +7,11 @@ from pathlib import Path
 from bench import settings
 from bench.apply.choice import Choice, choose, with_depth
 from bench.apply.footage import Footage, Stills, open_footage
-from bench.console import notice
-from bench.data.fingerprint import fingerprint
 from bench.errors import BenchError, unknown
 from bench.hub import model_folder
 from bench.selection import Selection, split_name, task_of
 from bench.session import Session
+from bench.stress.leakage import leave_out_trained
 
 CONTROL = "identity"
 DETECTOR = "facebook/detr-resnet-50"
@@ -69,8 +68,15 @@ def set_up(
     if unused:
         raise BenchError(f"--run {min(unused)} is not the one run of any method here. `bench runs` lists them.")
 
-    footage = _footage(session, spec, subject, split)
+    if isinstance(subject, str):
+        footage = open_footage(session, spec, "translation", None, split)
+        leave_out_trained(session, footage, chosen, split)
+    else:
+        footage = open_footage(session, spec, subject.entry.task, subject.entry.preset, split)
+        leave_out_trained(session, footage, [subject, *chosen], split)
     footage.stills = Stills(footage.stills.frames[::every])
+    if not footage.stills.frames and not any(movie.tested(every) for movie in footage.movies):
+        raise BenchError(f"--every {every} picks only frames that were trained on. Give a lower number.")
     for choice in chosen[1:]:
         for strength in strengths:
             choice.check_strength(strength)
@@ -104,18 +110,3 @@ def _selections(session: Session, names: Sequence[str], selection: Selection) ->
         )
         for name, own in keys.items()
     }
-
-
-def _footage(session: Session, spec: str, model: Choice | str, split: str | None) -> Footage:
-    if isinstance(model, str):
-        return open_footage(session, spec, "translation", None, split)
-    footage = open_footage(session, spec, model.entry.task, model.entry.preset, split)
-    if footage.dataset and footage.split != "test":
-        trained = {data.id for data in model.entry.data.values()}
-        if fingerprint(footage.dataset.frames("train"), "image") in trained:
-            reason = f"{model.entry.label} was trained on the train split of '{footage.dataset.name}'"
-            if split:
-                raise BenchError(f"{reason}, so it is not tested there. Give --split test.")
-            notice(f"{reason}, so only the test split is used.")
-            return open_footage(session, spec, model.entry.task, model.entry.preset, "test")
-    return footage

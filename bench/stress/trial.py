@@ -76,9 +76,11 @@ class Trial:
         for reel in self.footage.reels:
             moving = isinstance(reel, Movie)
             step = every if moving else 1
+            left_out = reel.left_out if isinstance(reel, Movie) else set()
             outcomes = enumerate(zip(*(runner.run(reel) for runner, _ in self.groups), strict=True))
             # Flicker needs the frame that follows each one.
-            needed = ((index, row) for index, row in track(outcomes, "Testing", len(reel)) if index % step < 2)
+            tracked = track(outcomes, "Testing", len(reel))
+            needed = ((index, row) for index, row in tracked if index % step < 2 and index not in left_out)
             last, before = None, list[np.ndarray]()
             for index, shot, versions in overlapped(self._versions, needed, 1):
                 if index % step == 0:

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -83,6 +84,37 @@ def test_a_model_is_not_scored_on_its_training_pictures(bench, stress, own_data)
     bench("train", "source-only", "--source", own_data, "--target", "demo", "--set", "steps=1")
     assert stress(own_data, "--model", "source-only", "--strength", 1)["frames"] == 1
     assert "--split test" in bench("stress", own_data, "--model", "source-only", "--split", "all", fails=True).output
+
+
+@pytest.fixture
+def unrecorded(bench, own_data, results):
+    """A run on two of the three pictures, whose stage has no record of them."""
+    (own_data / "test.txt").write_text("2.png")
+    bench("train", "source-only", "--source", own_data, "--target", "demo", "--set", "steps=1")
+    for record in results.glob("stages/*/trained_on.txt"):
+        record.unlink()
+    return "--model", "source-only", "--translator", "identity"
+
+
+def test_without_a_record_an_unchanged_dataset_tells_the_training_pictures(stress, unrecorded, own_data, tmp_path):
+    assert stress(shutil.copytree(own_data / "images", tmp_path / "copy"), *unrecorded)["frames"] == 1
+    assert stress(own_data.rename(tmp_path / "moved"), *unrecorded)["frames"] == 1
+
+
+def test_without_a_record_no_picture_of_a_changed_dataset_is_tested(bench, unrecorded, own_data, picture, tmp_path):
+    (own_data / "test.txt").write_text("0.png")
+    assert "may have been trained on 3 of the 3" in bench("stress", own_data, *unrecorded, fails=True).output
+    other = bench("stress", picture(tmp_path / "other.png", seed=9), *unrecorded)
+    assert "1 frame" in other.stdout and "no record of its training pictures" in other.stderr
+
+
+def test_a_translator_s_training_frames_are_left_out_of_a_video(bench, stress, plan_of, clip, own, tmp_path):
+    sunny = clip(tmp_path / "sunny.mp4", frames=40)
+    bench("train", "cyclegan", "--source", sunny, "--target", "demo", "--set", "steps=1")
+    trained = len(plan_of("cyclegan", source=str(sunny), target="demo").jobs[0].frames["source"])
+    options = (shutil.copy(sunny, tmp_path / "renamed.mp4"), "--translator", "cyclegan", "--model", own("dark"))
+    assert 0 < stress(*options, "--strength", 1)["frames"] == 40 - trained < 40
+    assert "--every 40" in bench("stress", *options, "--every", 40, fails=True).output
 
 
 def test_map_counts_the_class_that_the_fog_hides(bench, stress, own_data, own, tmp_path):
