@@ -10,6 +10,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+PARTIAL = r"\.partial-[0-9a-f]{8}(\.[^.]+)?"
+"""The names that `atomic` writes under, as a regular expression."""
+
 
 def cache_folder(*parts: str) -> Path:
     """A folder in the cache, created if need be. Anything in it can be deleted at any time."""
@@ -31,11 +34,18 @@ def file_digest(path: Path) -> str:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden path with the same suffix to write to; it replaces `path` only if the block succeeds."""
+    """Yield a hidden path with the same suffix to write to; it replaces `path` only if the block succeeds.
+
+    The file gets the permissions of any new file in its folder, even from a writer that makes private ones.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
+        partial.touch()
+        mode = partial.stat().st_mode
         yield partial
+        if partial.stat().st_mode != mode:  # some file systems refuse every chmod
+            partial.chmod(mode)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
