@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.console import console, notice
 from bench.errors import BenchError
-from bench.files import cache_folder, digest, file_digest, write_text
+from bench.files import atomic, cache_folder, digest, file_digest, write_text
 
 TIMEOUT_S = 30
 
@@ -33,7 +33,9 @@ def fetch(url: str, sha256: str, name: str, remedy: str) -> Path:
     notice(f"Downloading {name} from {url}")
     downloader = pooch.HTTPDownloader(progressbar=console.is_terminal, chunk_size=1 << 16, timeout=TIMEOUT_S)
     try:
-        pooch.retrieve(url, f"sha256:{sha256}", fname=name, path=path.parent, downloader=downloader)
+        with atomic(path) as partial:  # pooch alone leaves a file that only its owner can read
+            partial.unlink()
+            pooch.retrieve(url, f"sha256:{sha256}", fname=partial.name, path=path.parent, downloader=downloader)
     except OSError as error:
         raise DownloadError(f"Could not download {name} from {url} ({_cause(error)}). {remedy}") from error
     except ValueError as error:

@@ -61,6 +61,11 @@ class StageFolder:
         return self.path / "log.jsonl"
 
     @property
+    def trained_on(self) -> Path:
+        """The hash of each training picture, one a line."""
+        return self.path / "trained_on.txt"
+
+    @property
     def done(self) -> bool:
         return (self.path / "run.json").exists()
 

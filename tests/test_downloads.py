@@ -1,4 +1,5 @@
 import hashlib
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -61,3 +62,10 @@ def test_a_failure_ends_with_the_remedy_and_leaves_nothing(server, path, cause):
     with pytest.raises(BenchError, match=f"{cause}.*{REMEDY}$"):
         server.fetch(path)
     assert list(cache_folder("downloads").iterdir()) == []
+
+
+@pytest.mark.parametrize("umask", [0o022, 0o002])
+def test_a_download_follows_the_umask(server, request, umask):
+    before = os.umask(umask)
+    request.addfinalizer(lambda: os.umask(before))
+    assert server.fetch("/file").stat().st_mode & 0o777 == 0o666 & ~umask

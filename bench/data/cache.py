@@ -20,7 +20,7 @@ import numpy as np
 from filelock import FileLock
 
 from bench.console import notice, track
-from bench.data.dataset import Frame
+from bench.data.dataset import PHOTOS, Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.resize import resize_map, resize_photo
 from bench.data.video import read_frame
@@ -28,7 +28,6 @@ from bench.errors import BenchError
 from bench.files import atomic, cache_folder
 
 VERSION = 2  # raise it when a reader or the resizing gives other values for the same files
-PHOTOS = ("image", "right", "pair")
 SCALARS = ("stereo",)
 CHUNK = 256  # frames decoded ahead of the writer
 CHECKSUM_BYTES = 4

@@ -13,6 +13,7 @@ CLASSES = (
     "car", "building", "guard_rail", "pole", "road", "sky",
     "terrain", "traffic_light", "traffic_sign", "truck", "van", "vegetation",
 )  # fmt: skip
+PHOTOS = ("image", "right", "pair")  # the fields that are photos
 IGNORE = 255  # the label of a pixel that is neither trained on nor scored
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.console import progress_bar
-from bench.data.dataset import Field, Frame
+from bench.data.dataset import PHOTOS, Field, Frame
 from bench.data.video import read_frame
 from bench.errors import BenchError
 from bench.files import cache_folder, digest, file_digest
@@ -38,6 +38,9 @@ def field_digests(frames: Sequence[Frame], field: str) -> list[str]:
     ]
 
 
+def photo_digests(frames: Sequence[Frame]) -> set[str]:
+    """The hash of every photo that the frames hold: their images, right views and pairs."""
+    return {one for field in PHOTOS for one in field_digests([f for f in frames if field in f.fields], field)}
 def facts(kind: str, fields: Mapping[str, Field], find: Callable[[Field], str]) -> dict[str, str]:
     """What `find` says of each field, remembered under the field's digest, which is its key."""
     rows = _recall("facts", [f"{kind} {key}" for key in fields])
@@ -107,6 +110,8 @@ def _recall(table: str, keys: Sequence[str | bytes]) -> list[Any]:
 def _memory() -> Iterator[sqlite3.Connection]:
     path = cache_folder() / "hashes.sqlite"
     try:
+        if not path.exists():
+            path.touch()  # SQLite would make it 0644, whatever the umask allows
         with closing(sqlite3.connect(path, timeout=60)) as memory, memory:
             memory.execute("CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp, sha256) WITHOUT ROWID")
             memory.execute("CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID")

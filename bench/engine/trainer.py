@@ -11,6 +11,7 @@ import torch
 from bench.api import Objective
 from bench.console import duration, notice, progress_bar
 from bench.data.dataset import Frame
+from bench.data.fingerprint import photo_digests
 from bench.engine import checkpoint, distributed, estimators, provenance
 from bench.engine.build import build, save_weights
 from bench.engine.checkpoint import Position
@@ -21,6 +22,7 @@ from bench.engine.monitor import Monitor, diverged
 from bench.engine.pictures import preview
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
+from bench.files import write_text
 from bench.plan import Job
 from bench.schema.records import StageConfig
 from bench.store import StageFolder, Store
@@ -36,6 +38,8 @@ def train(job: Job, store: Store, device: Device) -> None:
     with folder.claim(config), memory_errors(config):
         if folder.done:
             return
+        pictures = photo_digests([frame for frames in job.frames.values() for frame in frames])
+        write_text(folder.trained_on, "".join(f"{digest}\n" for digest in sorted(pictures)))
         feed, stepper, position = _prepare(job, store, device, ranks)
         if position.step:
             notice(f"Resuming {folder.path.name} from step {position.step} of {config.steps}.")

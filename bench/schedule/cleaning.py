@@ -13,8 +13,7 @@ from filelock import FileLock, Timeout
 from bench.files import PARTIAL, cache_folder
 from bench.runs import lineage
 from bench.schedule import queue
-from bench.schema.records import Entry
-from bench.store import StageFolder, Store, read_record
+from bench.store import StageFolder, Store
 
 ABANDONED_SECONDS = 3600  # a partial file that no lock guards may still have a writer until then
 
@@ -84,7 +83,7 @@ def survey(store: Store, checkpoints: bool, unused: bool, unfinished: bool) -> t
 
 def _entered(store: Store, folders: Sequence[StageFolder]) -> set[str]:
     """The stages behind every entry. That includes the entries which tables leave out since their plugin was edited."""
-    named = {stage for path in store.root.glob("entries/[!.]*.json") for stage in read_record(Entry, path).stages}
+    named = {stage for entry in store.all_entries() for stage in entry.stages}
     return named | _lineages(store, [folder for folder in folders if folder.id in named])
 
 

@@ -1,16 +1,16 @@
 """Keeping the frames that a run was trained on out of a stress test. Pictures are known by their bytes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from bench import runs
 from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Stills
 from bench.console import notice
-from bench.data.cache import PHOTOS
 from bench.data.checks import require
 from bench.data.dataset import Dataset, Field, Frame
-from bench.data.fingerprint import field_digests, fingerprint
+from bench.data.fingerprint import field_digests, fingerprint, photo_digests
 from bench.data.splits import SPLITS
 from bench.data.video import read_frame
 from bench.errors import BenchError
@@ -62,7 +62,7 @@ def _trained_on(session: Session, choice: Choice, footage: Footage) -> tuple[set
     unrecorded: dict[tuple[str, Domain], Entry] = {}
     entries = [*session.store.entries(), choice.entry]
     for config in (config for config in runs.lineage(session.store, choice.config) if config.reads):
-        record = session.store.folder(config).path / "trained_on.txt"
+        record = session.store.folder(config).trained_on
         if record.exists():
             trained.update(record.read_text(encoding="utf-8").split())
             continue
@@ -72,7 +72,7 @@ def _trained_on(session: Session, choice: Choice, footage: Footage) -> tuple[set
     doubts = []
     for (_, domain), entry in unrecorded.items():
         frames, certain = _from_dataset(session, entry, domain, footage)
-        trained |= _photo_digests(frames)
+        trained |= photo_digests([_present(frame) for frame in frames])
         if not certain:
             doubts.append(
                 f"{entry.label} has no record of its training pictures, and '{entry.data[domain].name}' has changed "
@@ -105,6 +105,5 @@ def _from_dataset(session: Session, entry: Entry, domain: Domain, footage: Foota
     return [], False
 
 
-def _photo_digests(frames: Sequence[Frame]) -> set[str]:
-    present = {field: [frame for frame in frames if has(frame, [field])] for field in PHOTOS}
-    return {digest for field, own in present.items() for digest in field_digests(own, field)}
+def _present(frame: Frame) -> Frame:
+    return replace(frame, fields={name: one for name, one in frame.fields.items() if has(frame, [name])})

@@ -86,6 +86,26 @@ def test_a_model_is_not_scored_on_its_training_pictures(bench, stress, own_data)
     assert "--split test" in bench("stress", own_data, "--model", "source-only", "--split", "all", fails=True).output
 
 
+def test_training_pictures_are_known_whatever_happens_to_the_dataset(bench, stress, own_data, picture, tmp_path):
+    (own_data / "test.txt").write_text("2.png")
+    bench("train", "source-only", "--source", own_data, "--target", "demo", "--set", "steps=1")
+    options = "--model", "source-only", "--translator", "identity"
+    picture(own_data / "images/3.png", seed=3)
+    assert stress(own_data, *options)["frames"] == 2
+    (own_data / "test.txt").write_text("0.png\n2.png")
+    assert stress(own_data, *options, "--split", "test")["frames"] == 1
+    (own_data / "images/0.png").unlink()
+    (own_data / "images/1.png").rename(own_data / "images/renamed.png")
+    moved = own_data.rename(tmp_path / "moved")
+    assert stress(moved / "images", *options)["frames"] == 2
+    assert "none is left" in bench("stress", moved / "images/renamed.png", *options, fails=True).output
+
+
+def test_the_pictures_of_a_model_s_earlier_stages_are_left_out_too(bench, stress, own_data):
+    bench("train", "cyclegan", "--task", "depth", "--source", "demo", "--target", own_data, "--set", "steps=1")
+    assert stress(own_data, "--model", "cyclegan", "--translator", "identity")["frames"] == 1
+
+
 @pytest.fixture
 def unrecorded(bench, own_data, results):
     """A run on two of the three pictures, whose stage has no record of them."""

@@ -193,6 +193,6 @@ def test_what_bench_writes_follows_the_umask(bench, tmp_path, monkeypatch, reque
     request.addfinalizer(lambda: os.umask(before))
     bench("compare", "source-only", "--task", "depth", "--set", "steps=1", "--devices", "cpu")
     bench("predict", "source-only", "demo", tmp_path / "predicted")
-    modes = {path: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*") if path.suffix != ".sqlite"}
+    modes = {path: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")}
     assert any(path.name == "weights.safetensors" for path in modes)
     assert [path for path, mode in modes.items() if mode != (0o777 if path.is_dir() else 0o666) & ~umask] == []
