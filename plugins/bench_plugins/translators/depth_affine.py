@@ -4,6 +4,7 @@ A small network sees the image and its depth at low resolution, and predicts a s
 the image's own pixels, much as HDRNet does (Gharbi et al., SIGGRAPH 2017). It learns from CycleGAN's losses.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,32 @@ from bench_plugins.translators.cyclegan import CycleGAN
 # Within these bounds every transform keeps the sign of contrast and can be undone, so no object is lost or inverted.
 LOG_GAIN, MIX = 3.0, 0.3
 FARTHEST = 0.02  # of the guide's range; its logarithm spreads out the distances that fog depends on
+SHARED_FLOATS = 48 * 1024 // 4  # a CUDA block's shared memory
+
+
+def shrunk(values: Tensor, size: tuple[int, int]) -> Tensor:
+    """An antialiased bilinear resize. Where the factor is too large for CUDA's kernel, two products give the same."""
+    if not values.is_cuda or fits_cuda_kernel(values.shape[2:], size):
+        return F.interpolate(values, size, mode="bilinear", antialias=True)
+    return shrunk_by_products(values, size)
+
+
+def fits_cuda_kernel(before: Sequence[int], after: Sequence[int]) -> bool:
+    """The kernel keeps at least 33 vertical and 32 horizontal filters in shared memory, which allows a factor of 94."""
+    down, across = (2 * math.ceil(old / new) + 1 for old, new in zip(before, after, strict=True))
+    return 33 * down + 32 * across <= SHARED_FLOATS
+
+
+def shrunk_by_products(values: Tensor, size: tuple[int, int]) -> Tensor:
+    def triangles(old: int, new: int) -> Tensor:
+        factor = old / new
+        pixels = torch.arange(old, device=values.device) + 0.5
+        centres = (torch.arange(new, device=values.device) + 0.5) * factor
+        weights = (1 - (pixels - centres.unsqueeze(1)).abs() / max(factor, 1)).clamp(min=0)
+        return weights / weights.sum(1, keepdim=True)
+
+    with full_precision(values):
+        return triangles(values.shape[2], size[0]) @ values.float() @ triangles(values.shape[3], size[1]).T
 
 
 class ColourField(nn.Module):
@@ -35,9 +62,9 @@ class ColourField(nn.Module):
                 nn.init.zeros_(parameter)
 
     def forward(self, image: Tensor, guide: Tensor | None = None) -> Tensor:
-        seen = F.interpolate(image, self.grid, mode="bilinear", antialias=True)
+        seen = shrunk(image, self.grid)
         if self.guided and guide is not None:
-            near = F.interpolate(guide, self.grid, mode="bilinear", antialias=True)
+            near = shrunk(guide, self.grid)
             seen = torch.cat([seen, near, -((near + 1) / 2 + FARTHEST).log() - 2], 1)
         x = self.local(seen)
         for block in self.blocks:
