@@ -1,4 +1,5 @@
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -7,6 +8,7 @@ import pytest
 from bench.downloads import fetch
 from bench.errors import BenchError
 from bench.files import cache_folder
+from bench.hub import model_folder
 
 CONTENT = b"the pinned file"
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -61,3 +63,25 @@ def test_a_failure_ends_with_the_remedy_and_leaves_nothing(server, path, cause):
     with pytest.raises(BenchError, match=f"{cause}.*{REMEDY}$"):
         server.fetch(path)
     assert list(cache_folder("downloads").iterdir()) == []
+
+
+SHARDS = {"weight_map": {"a": "model-1.safetensors", "b": "model-2.safetensors"}}
+MODEL = ["config.json", "preprocessor_config.json", "model.safetensors.index.json", *SHARDS["weight_map"].values()]
+
+
+@pytest.mark.parametrize("lost", MODEL)
+def test_a_partly_cached_model_is_completed(tmp_path, monkeypatch, lost):
+    def snapshot_download(repository, allow_patterns, local_files_only=False):
+        if not local_files_only:
+            downloads.append(repository)
+            (tmp_path / lost).write_text(json.dumps(SHARDS))
+        return str(tmp_path)
+
+    downloads = []
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    for name in set(MODEL) - {lost}:
+        (tmp_path / name).write_text(json.dumps(SHARDS))
+    with pytest.raises(BenchError, match=f"incomplete.*lacks {lost.removesuffix('.index.json')}"):
+        model_folder(str(tmp_path))
+    assert model_folder("some/model") == model_folder("some/model") == tmp_path
+    assert downloads == ["some/model"]
