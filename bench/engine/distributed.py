@@ -18,8 +18,9 @@ from bench.api import Batch
 from bench.errors import BenchError
 from bench.schema.records import StageConfig
 
-# Rank 0 may cache, score or wait for another command's stage for days. A dead rank is noticed by its closed sockets.
-PATIENCE = timedelta(days=20)
+PATIENCE = timedelta(days=20)  # between stages, where rank 0 may cache, score or wait for another command's stage
+# Within a stage, where a rank may compile or save. A node that dies closes no socket, and nccl may overlook one.
+STEP_TIMEOUT = timedelta(hours=1)
 
 
 class RankLost(BenchError):
@@ -34,7 +35,7 @@ def _talking() -> Iterator[None]:
         raise
     except RuntimeError as error:
         raise RankLost(
-            f"Another rank ended, and its own message says why. The same command continues. ({error})"
+            f"Another rank ended or stopped answering; its own log may say why. The same command continues. ({error})"
         ) from error
 
 
@@ -42,6 +43,8 @@ def _talking() -> Iterator[None]:
 class Ranks:
     rank: int = 0
     size: int = 1
+    group: dist.ProcessGroup | None = None
+    """For all exchanges within a stage. The default group, which waits far longer, serves between stages."""
 
     @property
     def leads(self) -> bool:
@@ -60,7 +63,7 @@ class Ranks:
         return share
 
     def broadcast(self, value: Any = None) -> Any:
-        """Rank 0's value."""
+        """Rank 0's value, however long it takes to come."""
         values = [value]
         if self.size > 1:
             with _talking():
@@ -73,7 +76,7 @@ class Ranks:
             return list(values)
         tensor = torch.tensor(values, dtype=torch.int64)
         with _talking():
-            dist.all_reduce(tensor, dist.ReduceOp.MAX)
+            dist.all_reduce(tensor, dist.ReduceOp.MAX, self.group)
         return tensor.tolist()
 
     def wait(self) -> None:
@@ -83,10 +86,12 @@ class Ranks:
         """Take rank 0's parameters: one seed can give other initial values on another kind of processor."""
         if self.size == 1:
             return
+        with _talking():
+            dist.all_reduce(torch.zeros(1))  # wait patiently for the last rank to fill its cache
         for parameter in module.parameters():
             values = parameter.detach().contiguous()
             with _talking():
-                dist.broadcast(values, 0)
+                dist.broadcast(values, 0, self.group)
             parameter.detach().copy_(values)
 
     def average(self, tensors: Sequence[Tensor]) -> None:
@@ -95,7 +100,7 @@ class Ranks:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         with _talking():
-            dist.all_reduce(flat)
+            dist.all_reduce(flat, group=self.group)
         means = flat.div_(self.size).split([tensor.numel() for tensor in tensors])
         torch._foreach_copy_(list(tensors), [mean.view(t.shape) for mean, t in zip(means, tensors, strict=True)])
 
@@ -126,7 +131,7 @@ class Ranks:
         own = {} if self.leads else {name: value.cpu() for name, value in tensors.items()}
         gathered: list[Any] = [None] * self.size
         with _talking():
-            dist.gather_object(own, gathered if self.leads else None, 0)
+            dist.gather_object(own, gathered if self.leads else None, 0, self.group)
         return gathered[1:] if self.leads else []
 
     def merge_buffers(self, module: nn.Module) -> None:
@@ -144,7 +149,7 @@ class Ranks:
         tensor = tensor.contiguous()
         parts = [torch.empty_like(tensor) for _ in range(self.size)]
         with _talking():
-            dist.all_gather(parts, tensor)
+            dist.all_gather(parts, tensor, self.group)
         return parts
 
 
@@ -156,10 +161,12 @@ def join(device: torch.device) -> Ranks:
     """Meet the other processes that torchrun started."""
     global _joined
     if not dist.is_initialized():
-        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+        dist.init_process_group("gloo", timeout=PATIENCE)
         # Not sooner: a failing rank must print its error before the others see it go, and torchrun ends them all.
         atexit.register(dist.destroy_process_group)
-    _joined = Ranks(dist.get_rank(), dist.get_world_size())
+        group = dist.new_group(backend="cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=STEP_TIMEOUT)
+        assert isinstance(group, dist.ProcessGroup)
+        _joined = Ranks(dist.get_rank(), dist.get_world_size(), group)
     return _joined
 
 
