@@ -101,5 +101,5 @@ def frozen(module: M) -> M:
 
 
 def full_precision(like: Tensor) -> torch.autocast:
-    """A block that mixed precision leaves alone. Cast its inputs with `.float()`."""
+    """A block that computes in float32, and so do its gradients. Cast its inputs with `.float()`."""
     return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import multiprocessing
+import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -19,6 +20,12 @@ def demo_plan(method, task=None, preset="paper", scenes=FEW_SCENES, **settings):
         session.registry.presets[preset] = session.registry.presets[preset].model_copy(update={"demo": scenes})
     selection = Selection(task=task, preset=preset, source="demo", target="demo", settings=settings)
     return plans(session, named_rows(session.registry, [method], selection), selection)[0]
+
+
+def process_peak_mb():
+    """The most memory that this process has held, on Linux. getrusage would count its parent's too."""
+    status = Path("/proc/self/status")
+    return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6 if status.exists() else None
 
 
 def alone(function, *arguments):

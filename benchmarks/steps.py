@@ -12,10 +12,11 @@ from functools import partial
 
 import click
 import torch
-from common import alone, demo_plan
+from common import alone, demo_plan, process_peak_mb
 from plain import PlainStepper
 
 from bench.engine.build import build
+from bench.engine.compiling import compiled, compiler_for
 from bench.engine.device import Device
 from bench.engine.rehearsal import noise_feed
 from bench.engine.stepper import Stepper
@@ -28,11 +29,11 @@ CASES = {
     "contrast": ("gasda-dacl", "contrast-target", 2),
     "one-way": ("gasda", "depth-target", 2),
 }
-COMPILERS = {"bench": partial(torch.compile, dynamic=False), "graphs": partial(torch.compile, mode="reduce-overhead")}
+COMPILERS = {"bench": compiled, "graphs": partial(torch.compile, mode="reduce-overhead")}
 
 
 def measure(config, side, device_name, steps, profile=False):
-    """The median seconds of a step, and the peak memory in MB."""
+    """The median seconds of a step, and the peak memory in MB: of the tensors on a GPU, of the process on a CPU."""
     device = Device(torch.device(device_name)) if side == "plain" else Device.choose(device_name)
     torch.backends.cudnn.benchmark = True
     objective, batch = build(config), noise_feed(config, device).batch(0)
@@ -41,7 +42,8 @@ def measure(config, side, device_name, steps, profile=False):
         views = ({name: value.contiguous() for name, value in view.items()} for view in batch[:2])
         batch = batch._make([*views, *batch[2:]])
     else:
-        stepper = Stepper(objective, config.recipe, device, COMPILERS[side] if device.compiles(config.steps) else None)
+        compiler = COMPILERS[side] if compiler_for(device, config.steps) else None
+        stepper = Stepper(objective, config.recipe, device, compiler)
     period, warm_up, seconds = math.lcm(*(phase.every for phase in stepper.phases)), 4 if device.cuda else 1, []
     for step in range(warm_up + steps):
         torch.compiler.cudagraph_mark_step_begin()
@@ -49,7 +51,7 @@ def measure(config, side, device_name, steps, profile=False):
         stepper(batch, step * period)
         device.wait()
         seconds.append(time.perf_counter() - started)
-    peak = device.peak_memory_mb()
+    peak = device.peak_memory_mb() if device.cuda else process_peak_mb()
     if profile:
         with torch.profiler.profile() as profiler:
             stepper(batch, 0)

@@ -5,10 +5,12 @@ import zipfile
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from bench.console import notice
+from bench.engine.device import out_of_memory
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
 from bench.files import atomic
@@ -40,8 +42,21 @@ def save(path: Path, stepper: Stepper, position: Position) -> None:
 
 
 def restore(path: Path, stepper: Stepper) -> Position:
+    """Load the checkpoint, if there is one. A fault of the device is raised as it is: the file is not to blame."""
     if not path.exists():
         return Position()
+    state = _read(path)
+    try:
+        stepper.restore(state)
+        position = Position(**state["position"])
+    except (KeyError, ValueError) as error:
+        raise _damaged(path, error) from error
+    if (size := 1 + len(state.get("other_ranks", []))) != stepper.ranks.size:
+        notice(f"The number of ranks changes from {size} to {stepper.ranks.size}, and with it the random draws.")
+    return position
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(path) as archive:  # torch.load itself does not check the archive's checksums
             if damaged := archive.testzip():
@@ -49,14 +64,15 @@ def restore(path: Path, stepper: Stepper) -> Position:
         state = torch.load(path, map_location="cpu", weights_only=True)
         if state["format"] > FORMAT:
             raise BenchError(f"{path} has format {state['format']}, newer than this version's {FORMAT}. Upgrade bench.")
-        stepper.restore(state)
-        if (size := 1 + len(state.get("other_ranks", []))) != stepper.ranks.size:
-            notice(f"The number of ranks changes from {size} to {stepper.ranks.size}, and with it the random draws.")
-        return Position(**state["position"])
-    except torch.OutOfMemoryError:
-        raise
     except DAMAGE as error:
-        raise BenchError(
-            f"The checkpoint {path} is damaged or unreadable ({error}). Restore it from a copy, or delete it "
-            "to start the stage over."
-        ) from error
+        if out_of_memory(error):
+            raise
+        raise _damaged(path, error) from error
+    return state
+
+
+def _damaged(path: Path, error: Exception) -> BenchError:
+    return BenchError(
+        f"The checkpoint {path} is damaged or unreadable ({error}). Restore it from a copy, or delete it "
+        "to start the stage over."
+    )

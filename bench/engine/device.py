@@ -4,23 +4,37 @@ import ctypes
 import os
 import platform
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
-from shutil import which
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bench.engine import gpus
 from bench.engine.cpu import accelerate
 from bench.errors import BenchError
 
 M = TypeVar("M", bound=nn.Module)
 
-COMPILE_FROM_STEPS = 5000  # shorter stages would not repay the minutes that compiling takes
+
+def locate(name: str | None) -> torch.device:
+    """The device of this name, checked but not yet opened. By default a GPU if the machine has one, usable or not."""
+    name = name or ("cuda" if gpus.count() else "cpu")
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise BenchError(f"--device {name} is not known. Give cpu, cuda or cuda:N.")
+    if name == "cpu":
+        return torch.device("cpu")
+    if ":" in name and int(os.environ.get("LOCAL_WORLD_SIZE", "1")) > 1:
+        raise BenchError(f"--device {name} would put every rank on one GPU. Choose GPUs with CUDA_VISIBLE_DEVICES.")
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+    gpus.require_usable(index)
+    return torch.device("cuda", index)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Whether a GPU or the host ran out. PyTorch has no class of error for the host."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
 
 
 @dataclass(frozen=True)
@@ -31,23 +45,14 @@ class Device:
     @classmethod
     def choose(cls, name: str | None = None, precision: str | None = None) -> "Device":
         """CUDA if present, in bfloat16 if the card has it; otherwise the CPU in float32."""
-        name = name or ("cuda" if torch.cuda.is_available() else "cpu")
-        if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
-            raise BenchError(f"--device {name} is not known. Give cpu, cuda or cuda:N.")
-        if name == "cpu":
+        where = locate(name)
+        if where.type == "cpu":
             _keep_freed_memory()
-            return cls(torch.device("cpu"), precision or "float32")
-        if ":" in name and int(os.environ.get("LOCAL_WORLD_SIZE", "1")) > 1:
-            raise BenchError(f"--device {name} would put every rank on one GPU. Choose GPUs with CUDA_VISIBLE_DEVICES.")
-        index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
-        if index >= torch.cuda.device_count():
-            raise BenchError(
-                f"--device cuda:{index}: PyTorch finds {torch.cuda.device_count()} GPUs. Try --device cpu."
-            )
-        torch.cuda.set_device(index)
+            return cls(where, precision or "float32")
+        torch.cuda.set_device(where)
         torch.backends.cudnn.benchmark = True
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return cls(torch.device("cuda", index), precision or ("bfloat16" if native else "float32"))
+        return cls(where, precision or ("bfloat16" if native else "float32"))
 
     @property
     def cuda(self) -> bool:
@@ -59,16 +64,6 @@ class Device:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast("cuda" if self.cuda else "cpu", torch.bfloat16, enabled=self.precision == "bfloat16")
-
-    def compiles(self, steps: int) -> bool:
-        """Triton needs a C compiler and a card of compute capability 7 or more."""
-        return (
-            self.cuda
-            and steps >= COMPILE_FROM_STEPS
-            and torch.cuda.get_device_capability(self.where)[0] >= 7
-            and find_spec("triton") is not None
-            and bool(which("gcc") or which("clang"))
-        )
 
     def place(self, module: M) -> M:
         if self.where.type == "cpu":
@@ -93,17 +88,12 @@ class Device:
 
     def reset_peak_memory(self) -> None:
         if self.cuda:
+            gpus.release_memory()  # or an earlier stage's garbage would count
             torch.cuda.reset_peak_memory_stats(self.where)
-        with suppress(OSError):
-            Path("/proc/self/clear_refs").write_text("5")
 
     def peak_memory_mb(self) -> float | None:
-        """Of the tensors on a GPU; of the whole process on a CPU, where Linux tells it."""
-        if self.cuda:
-            return torch.cuda.max_memory_allocated(self.where) / 1e6
-        with suppress(OSError, IndexError):
-            return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
-        return None
+        """Of the tensors on a GPU. None on a CPU, where the process's peak depends on what it did before."""
+        return torch.cuda.max_memory_allocated(self.where) / 1e6 if self.cuda else None
 
 
 def _keep_freed_memory() -> None:

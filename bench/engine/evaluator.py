@@ -9,10 +9,11 @@ from torch import nn
 from bench import scoring
 from bench.console import track
 from bench.data.dataset import Frame
-from bench.engine import estimators
+from bench.engine import estimators, gpus
 from bench.engine.build import load
 from bench.engine.device import Device
 from bench.engine.inference import evaluating, to_arrays, views
+from bench.metrics import extractors
 from bench.schema.records import StageConfig
 from bench.schema.scoring import Protocol
 from bench.store import Store
@@ -52,7 +53,16 @@ class Predictor:
 def evaluate(
     config: StageConfig, store: Store, device: Device, protocols: Sequence[Protocol], truth: scoring.Truth
 ) -> list[scoring.Result]:
-    predictor = Predictor(config, store, device)
+    """Score a stage under each protocol, and leave the GPU free: a worker may be training on it."""
+    try:
+        return _scores(Predictor(config, store, device), protocols, truth)
+    finally:
+        if device.cuda:
+            extractors.unload()
+            gpus.release_memory()
+
+
+def _scores(predictor: Predictor, protocols: Sequence[Protocol], truth: scoring.Truth) -> list[scoring.Result]:
     results = scoring.score(protocols, truth, track(predictor(truth.frames), "Scoring", len(truth.frames)))
     for result in results:
         result.details |= predictor.cost()

@@ -12,6 +12,7 @@ from bench.data.dataset import Frame
 from bench.engine.device import Device
 from bench.engine.feed import cached_fields, to_photos, to_view
 from bench.errors import BenchError
+from bench.metrics.precision import true_float32
 from bench.schema.records import StageConfig
 
 BATCH = 8
@@ -19,11 +20,14 @@ BATCH = 8
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """Each part gets its own mode back afterwards; `train()` would thaw the frozen ones."""
+    """A block in evaluation mode and true float32, without gradients.
+
+    Each part gets its own mode back afterwards; `train()` would thaw the frozen ones.
+    """
     modes = {part: part.training for part in module.modules()}
     module.eval()
     try:
-        with torch.no_grad():
+        with torch.no_grad(), true_float32():
             yield
     finally:
         for part, training in modes.items():

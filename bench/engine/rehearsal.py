@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from bench.data.cache import CachedField
-from bench.engine import distributed
+from bench.engine import distributed, gpus
 from bench.engine.build import build
 from bench.engine.device import Device
 from bench.engine.feed import Feed
@@ -48,7 +48,17 @@ def shrunk(config: StageConfig) -> StageConfig:
 
 
 def seconds_per_step(config: StageConfig, device: Device) -> float:
-    """0 for a stage so short that timing it would take as long as training it. One rank's share is timed."""
+    """Time one rank's share of a step, and leave the GPU free for whichever process trains on it.
+
+    It is 0 for a stage so short that timing it would take as long as training it.
+    """
+    try:
+        return _timed(config, device)
+    finally:
+        gpus.release_memory()
+
+
+def _timed(config: StageConfig, device: Device) -> float:
     share = distributed.current().share(config) if config.steps else config.recipe.batch
     with memory_errors(config):
         objective = build(config)

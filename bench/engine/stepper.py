@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch import config as aot_config
 
 from bench.api import Adam, Batch, Objective, Phase, Step
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
+from bench.metrics.precision import without_tf32
 from bench.schema.methods import Recipe
 
 Losses = Callable[[Batch], Step]
@@ -61,6 +63,12 @@ class Stepper:
 
     def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """Update the objective, and return each loss term that this step computed."""
+        # What mixed precision leaves in float32 needs its bits. And torch.compile must be told that `backward` is
+        # called outside autocast, or it takes the gradients of `full_precision` blocks in bfloat16.
+        with without_tf32, aot_config.patch(backward_pass_autocast="off"):
+            return self._update(batch, step)
+
+    def _update(self, batch: Batch, step: int) -> dict[str, Tensor]:
         factor = rate_factor(self.recipe, step / (self.recipe.steps or 1))
         losses: dict[str, Tensor] = {}
         for phase, functions in zip(self.phases, self.functions, strict=True):
@@ -119,6 +127,8 @@ class Stepper:
         tensors = state["tensors"] | buffers[self.ranks.rank % len(buffers)]
         with torch.no_grad():
             for name, value in self.tensors().items():
+                if tensors[name].shape != value.shape:
+                    raise ValueError(f"{name} has the shape {list(tensors[name].shape)}, not {list(value.shape)}")
                 value.copy_(tensors[name])
         for optimiser, saved in zip(self.optimisers.values(), state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)

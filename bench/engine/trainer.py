@@ -14,13 +14,15 @@ from bench.data.dataset import Frame
 from bench.engine import checkpoint, distributed, estimators, provenance
 from bench.engine.build import build, save_weights
 from bench.engine.checkpoint import Position
-from bench.engine.device import Device
+from bench.engine.compiling import compiler_for
+from bench.engine.device import Device, out_of_memory
 from bench.engine.distributed import ALONE, Ranks
 from bench.engine.feed import Feed
 from bench.engine.monitor import Monitor, diverged
 from bench.engine.pictures import preview
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
+from bench.metrics.precision import without_tf32
 from bench.plan import Job
 from bench.schema.records import StageConfig
 from bench.store import StageFolder, Store
@@ -65,11 +67,10 @@ def _prepare(job: Job, store: Store, device: Device, ranks: Ranks) -> tuple[Feed
         estimators.fill(config.depth, frames, store, device)
 
     feed = Feed.of(config, job.frames, device, estimate)
-    device.reset_peak_memory()
-    objective = build(config, store)
-    compiler = (lambda losses: torch.compile(losses, dynamic=False)) if device.compiles(config.steps) else None
+    compiler = compiler_for(device, config.steps)
     torch.compiler.reset()  # stages share functions, and each one's recompilations count towards a limit
-    stepper = Stepper(objective, config.recipe, device, compiler, ranks)
+    device.reset_peak_memory()
+    stepper = Stepper(build(config, store), config.recipe, device, compiler, ranks)
     return feed, stepper, checkpoint.restore(store.folder(config).checkpoint, stepper)
 
 
@@ -96,7 +97,7 @@ def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position,
     if ranks.broadcast(position.step) != position.step:
         raise BenchError(f"It sees another {folder.checkpoint} than rank 0. All nodes must share the results folder.")
     ranks.start_equal(stepper.objective)
-    with _stop_requests(patient=ranks.size > 1) as requests:
+    with _stop_requests(patient=ranks.size > 1) as requests, without_tf32:  # for the augmentation too
         origin = time.monotonic() - position.seconds
         next_save = position.seconds + CHECKPOINT_SECONDS
         while position.step < config.steps:
@@ -168,7 +169,7 @@ def memory_errors(config: StageConfig) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
+        if not out_of_memory(error):
             raise
         piece = min(config.recipe.micro_batch or config.recipe.batch, config.recipe.batch // distributed.current().size)
         smaller = f"--set {config.name}.micro_batch={piece // 2} keeps the batch of {config.recipe.batch}, in pieces. "

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from bench.data.resize import resize_photo
-from bench.metrics.pixels import full_precision
+from bench.metrics.precision import true_float32
 from bench.metrics.weights import DINOV2
 from bench.scoring import Weights
 
@@ -30,7 +30,7 @@ class Extractor(ABC):
 
     def __call__(self, photos: Sequence[np.ndarray]) -> np.ndarray:
         """uint8 H x W x 3 photos of one size to float32 features, a row for each."""
-        with full_precision(self.device):
+        with torch.inference_mode(), true_float32():
             return self.features(photos).cpu().numpy().copy()  # a view would keep every token alive
 
     @abstractmethod
@@ -59,6 +59,12 @@ class Dinov2(Extractor):
     def features(self, photos: Sequence[np.ndarray]) -> torch.Tensor:
         batch = self.batch([resize_photo(photo, (self.side, self.side)) for photo in photos])
         return _dinov2(self.weights, self.side, self.device)(batch / 255)
+
+
+def unload() -> None:
+    """Drop the networks that are kept from one score to the next."""
+    _inception.cache_clear()
+    _dinov2.cache_clear()
 
 
 @lru_cache(maxsize=1)

@@ -1,30 +1,14 @@
 """PSNR and SSIM of two uint8 H x W x 3 images."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
+from bench.metrics.precision import true_float32
+
 WINDOW = 11
-
-
-@contextmanager
-def full_precision(device: str) -> Iterator[None]:
-    """float32 throughout, whatever the trainer has set: bf16 or a GPU's TF32 would move a score."""
-    matmul = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
-    try:
-        with (
-            torch.inference_mode(),
-            torch.autocast(torch.device(device).type, enabled=False),
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-        ):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(matmul)
 
 
 def psnr(first: np.ndarray, second: np.ndarray) -> float | None:
@@ -35,7 +19,7 @@ def psnr(first: np.ndarray, second: np.ndarray) -> float | None:
 
 def ssim(first: np.ndarray, second: np.ndarray, device: str = "cpu") -> float:
     """Wang et al. (2004): the mean over the colours and over the windows that lie wholly inside the image."""
-    with full_precision(device):
+    with torch.inference_mode(), true_float32():
         _, windows = structural_similarity_index_measure(
             _tensor(first, device), _tensor(second, device), data_range=1.0, return_full_image=True
         )

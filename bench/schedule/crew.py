@@ -52,12 +52,12 @@ def choose(session: Session, plans: Sequence[Plan], devices: tuple[str, ...]) ->
     import loky
     import psutil
 
-    from bench.engine.device import Device
+    from bench.engine.device import locate
 
     cores = loky.cpu_count(only_physical_cores=True)
     if devices:
-        for name in reversed(devices):  # the first, which scores, ends up as torch's current one
-            Device.choose(name, session.precision)
+        for name in devices:
+            locate(name)
         return Crew(devices, max(cores // len(devices), 1))
     small = {plan.entry.preset for plan in plans} <= SMALL_PRESETS
     long = sum(config.steps > FEW_STEPS for config in configs)

@@ -35,6 +35,7 @@ def serve(pipe: Connection, lifeline: Connection, root: Path, name: str, precisi
     console.file = Notices(pipe)
     import torch
 
+    from bench.engine import gpus
     from bench.engine.device import Device
     from bench.engine.trainer import train
 
@@ -47,8 +48,7 @@ def serve(pipe: Connection, lifeline: Connection, root: Path, name: str, precisi
                 train(job, Store(root), Device.choose(name, precision))
             except Exception as error:
                 failure = reason(error)
-            if torch.cuda.is_initialized():
-                torch.cuda.empty_cache()
+            gpus.release_memory()
             pipe.send(("outcome", failure))
 
 
