@@ -1,6 +1,5 @@
 """Depth for depth-guided translators: where it comes from, and the fields `guide` and `distance` made from it."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -12,6 +11,7 @@ from bench import sources
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import field_digests, fingerprint
 from bench.data.images import find_names, read_depth
+from bench.depth_models import Output, output_of
 from bench.errors import BenchError, some
 from bench.files import cache_folder, digest
 from bench.hub import model_folder
@@ -24,6 +24,7 @@ ESTIMATORS = "a hub id or folder of a transformers depth model, or a depth metho
 SOURCES = f"--set depth= takes `dataset`, a folder of depth maps, {ESTIMATORS}. `--ablation no-depth` needs none."
 FIELDS = {"guide": "image", "distance": "image", "right_guide": "right"}
 """Each field, and the picture that it belongs to."""
+MODEL_VERSION = "v2"  # raise it when `engine.pretrained` gives other estimates from the same weights
 NEAR_M, FAR_M = 5.0, 1000.0  # what the ends of a relative estimate are taken to be; unknown depth counts as far
 
 
@@ -67,9 +68,34 @@ def plugin_estimator(source: DepthSource, device: object) -> Callable[[np.ndarra
 def _model(spec: str) -> DepthSource:
     folder = model_folder(spec)
     files = tuple(sorted([*folder.glob("*config.json"), *folder.glob("*.safetensors")]))
-    identity = fingerprint([Frame(spec, {"weights": Field(np.asarray, files)})], "weights")
-    metric = json.loads((folder / "config.json").read_bytes()).get("depth_estimation_type") == "metric"
-    return DepthSource(kind="model", spec=spec, label=Path(spec).name, id=identity, metric=metric)
+    metric = output_of(folder, spec) is Output.METRES
+    weights = fingerprint([Frame(spec, {"weights": Field(np.asarray, files)})], "weights")
+    return DepthSource(kind="model", spec=spec, label=Path(spec).name, id=f"{weights}-{MODEL_VERSION}", metric=metric)
+
+
+def _outdated(source: DepthSource) -> bool:
+    """Whether this is a stored run's model, whose id stands for estimates that are no longer made."""
+    return source.kind == "model" and not source.id.endswith(f"-{MODEL_VERSION}")
+
+
+def _estimates_id(source: DepthSource) -> str:
+    """What the estimates, and all that is made from them, are cached under."""
+    return f"{source.id}-as-{MODEL_VERSION}" if _outdated(source) else source.id
+
+
+def refuse_misread(source: DepthSource) -> None:
+    """Refuse a stored run that took its model's depth for inverse depth: it learnt with near and far exchanged."""
+    if source.metric or not _outdated(source):
+        return
+    try:
+        folder = model_folder(source.spec)
+    except BenchError:  # the run may still be given other depth
+        return
+    if output_of(folder, source.spec) is not Output.INVERSE:
+        raise BenchError(
+            f"This run was trained with near and far exchanged: an earlier version of bench read the depth from "
+            f"'{source.label}' as inverse depth. Train it again."
+        )
 
 
 def _trained_here(registry: Registry, store: Store, spec: str) -> DepthSource | None:
@@ -94,7 +120,8 @@ def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
         fields = dict(frame.fields)
         for name, picture in FIELDS.items():
             if source.estimated and (photo := fields.get(picture)):
-                inverse = Field(partial(_estimated, source, photo), photo.files, (*photo.options, source.id))
+                options = (*photo.options, _estimates_id(source))
+                inverse = Field(partial(_estimated, source, photo), photo.files, options)
             elif not source.estimated and picture == "image":
                 depth = maps.get(frame.name) or fields["depth"]
                 inverse = replace(depth, reader=partial(_measured, depth))
@@ -125,9 +152,13 @@ def _depth_maps(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:
     return maps
 
 
+def estimate_folder(source: DepthSource) -> Path:
+    return cache_folder("depth", _estimates_id(source))
+
+
 def estimate_files(source: DepthSource, pictures: Sequence[Field]) -> list[Path]:
     """Where the cache keeps each picture's inverse depth."""
-    folder = cache_folder("depth", source.id)
+    folder = estimate_folder(source)
     frames = [Frame("", {"image": picture}) for picture in pictures]
     return [folder / f"{key[:24]}.npy" for key in field_digests(frames, "image")]
 

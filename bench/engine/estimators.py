@@ -18,9 +18,10 @@ from bench.engine.build import load
 from bench.engine.device import Device
 from bench.engine.feed import to_view
 from bench.engine.inference import evaluating, test_size
+from bench.engine.pretrained import pretrained
 from bench.errors import BenchError
-from bench.files import atomic, cache_folder
-from bench.hub import model_folder
+from bench.files import atomic
+from bench.metrics.precision import true_float32
 from bench.schema.records import DepthSource
 from bench.store import Store
 
@@ -31,9 +32,10 @@ KEPT_SIDE = 512  # estimates are stored with their shorter side at most this lon
 
 
 def estimator(source: DepthSource, store: Store, device: Device) -> Estimate:
-    outside = _of_plugin if source.kind == "plugin" else _pretrained
+    outside = _of_plugin if source.kind == "plugin" else pretrained
     inverse = _trained(source, store, device) if source.kind == "run" else outside(source, device)
 
+    @true_float32()
     def estimate(photo: np.ndarray) -> np.ndarray:
         return F.interpolate(inverse(photo).float(), photo.shape[:2], mode="bilinear")[0, 0].cpu().numpy()
 
@@ -62,30 +64,6 @@ def _of_plugin(source: DepthSource, device: Device) -> Callable[[np.ndarray], to
     return lambda photo: torch.from_numpy(estimate(photo))[None, None]
 
 
-def _pretrained(source: DepthSource, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
-    from transformers import AutoImageProcessor, AutoModelForDepthEstimation
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
-    folder = model_folder(source.spec)
-    try:
-        processor = AutoImageProcessor.from_pretrained(folder)
-        model = AutoModelForDepthEstimation.from_pretrained(folder, use_safetensors=True).to(device.where).eval()
-    except (OSError, ValueError) as error:
-        raise BenchError(f"'{source.spec}' is not a depth model that transformers can load: {error}") from error
-
-    def inverse(photo: np.ndarray) -> torch.Tensor:
-        # A thumbnail enlarged to the model's usual 518 pixels would cost as much as a photo, and show no more.
-        side = 14 * max(-(-min(photo.shape[:2]) // 7), 8)
-        small = {"size": {"height": side, "width": side}} if side < processor.size["height"] else {}
-        pixels = processor(photo.copy(), return_tensors="pt", input_data_format="channels_last", **small).pixel_values
-        with torch.no_grad():
-            predicted = model(pixels.to(device.where)).predicted_depth[:, None]
-        return 1 / predicted.clamp(min=1) if source.metric else predicted
-
-    return inverse
-
-
 def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Device) -> None:
     """Estimate the depth of each picture that the frames' guides need and the cache lacks, or holds damaged."""
     if not source.estimated:
@@ -97,7 +75,7 @@ def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Dev
     files = dict(zip(pictures, guides.estimate_files(source, list(pictures)), strict=True))
     if not (missing := {file: picture for picture, file in files.items() if not _intact(file)}):
         return
-    with FileLock(cache_folder("depth", source.id) / "lock"):
+    with FileLock(guides.estimate_folder(source) / "lock"):
         if missing := {file: picture for file, picture in missing.items() if not _intact(file)}:
             _estimate(source, missing, estimator(source, store, device))
 

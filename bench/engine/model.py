@@ -22,6 +22,7 @@ from bench.engine.estimators import Estimate, estimator
 from bench.engine.feed import to_photos, to_view
 from bench.engine.inference import evaluating, test_size
 from bench.errors import BenchError
+from bench.metrics.precision import true_float32
 from bench.schema.records import StageConfig
 from bench.store import Store
 
@@ -52,6 +53,8 @@ class Model:
 
     @classmethod
     def load(cls, config: StageConfig, store: Store, device: Device, full_resolution: bool = False) -> Self:
+        if config.depth and learns(config):
+            guides.refuse_misread(config.depth)
         model = cls(config, finished(config, store), device, full_resolution)
         model.store = store
         return model
@@ -70,6 +73,7 @@ class Model:
         fields = {name: _resized_map(values, size)[..., None] for name, values in maps.items()}
         return {"image": photo if self.full_resolution else resize_photo(photo, size), **fields}
 
+    @true_float32()
     def predict(self, batch: Sequence[Arrays], photos: Sequence[np.ndarray]) -> list[Prediction]:
         """At full resolution, a batch's photos must be of one size."""
         view = to_view({name: np.stack([arrays[name] for arrays in batch]) for name in batch[0]}, self.device)

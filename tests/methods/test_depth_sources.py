@@ -55,11 +55,11 @@ def folders(tmp_path):
 def test_the_estimate_is_that_of_the_transformers_pipeline(model, results):
     from transformers import pipeline
 
-    photo = np.array(Image.effect_mandelbrot((400, 300), (-2, -1, 1, 1), 20).convert("RGB"))
+    photo = np.array(Image.effect_mandelbrot((800, 600), (-2, -1, 1, 1), 20).convert("RGB"))
     source = guides.resolve(registry.load(), Store(results), str(model))
     ours = estimators.estimator(source, Store(results), Device.choose("cpu"))(photo)
     theirs = pipeline("depth-estimation", str(model), device="cpu")(Image.fromarray(photo))["predicted_depth"]
-    assert ours.shape == (300, 400)
+    assert ours.shape == (600, 800)
     assert np.corrcoef(ours.ravel(), theirs.numpy().ravel())[0, 1] > 0.97  # it enlarges by another filter
 
 
