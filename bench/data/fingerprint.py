@@ -41,6 +41,8 @@ def field_digests(frames: Sequence[Frame], field: str) -> list[str]:
 def photo_digests(frames: Sequence[Frame]) -> set[str]:
     """The hash of every photo that the frames hold: their images, right views and pairs."""
     return {one for field in PHOTOS for one in field_digests([f for f in frames if field in f.fields], field)}
+
+
 def facts(kind: str, fields: Mapping[str, Field], find: Callable[[Field], str]) -> dict[str, str]:
     """What `find` says of each field, remembered under the field's digest, which is its key."""
     rows = _recall("facts", [f"{kind} {key}" for key in fields])

@@ -9,10 +9,11 @@ from torch import nn
 from bench import scoring
 from bench.console import track
 from bench.data.dataset import Frame
-from bench.engine import estimators
+from bench.engine import estimators, gpus
 from bench.engine.build import load
 from bench.engine.device import Device
 from bench.engine.inference import evaluating, to_arrays, views
+from bench.metrics import extractors
 from bench.schema.records import StageConfig
 from bench.schema.scoring import Protocol
 from bench.store import Store
@@ -52,7 +53,19 @@ class Predictor:
 def evaluate(
     config: StageConfig, store: Store, device: Device, protocols: Sequence[Protocol], parts: Sequence[scoring.Truth]
 ) -> list[list[scoring.Result]]:
-    predictor, frames = Predictor(config, store, device), parts[-1].frames
+    """Score a stage on each part under each protocol, and leave the GPU free: a worker may be training on it."""
+    try:
+        return _scores(Predictor(config, store, device), protocols, parts)
+    finally:
+        if device.cuda:
+            extractors.unload()
+            gpus.release_memory()
+
+
+def _scores(
+    predictor: Predictor, protocols: Sequence[Protocol], parts: Sequence[scoring.Truth]
+) -> list[list[scoring.Result]]:
+    frames = parts[-1].frames
     results = scoring.score_parts(protocols, parts, track(predictor(frames), "Scoring", len(frames)))
     for result in (result for own in results for result in own):
         result.details |= predictor.cost()
