@@ -64,6 +64,23 @@ def test_kitti_raw_keeps_the_list_order_and_finds_other_types(kitti, tree):
     assert (frame.group, frame.scene, read(frame, "depth_improved")) == (drive[11:], None, [[2]])
 
 
+@pytest.mark.parametrize("top", ["", "data_depth_annotated/"])
+def test_kitti_raw_reads_annotated_depth_as_its_archive_unpacks(kitti, tree, bench, top):
+    root, maps = kitti(), "proj_depth/groundtruth"
+    tree(
+        {
+            f"{top}train/2011_09_26_drive_0005_sync/{maps}/image_02/0000000001.png": np.uint16([[256]]),
+            f"{top}val/2011_09_26_drive_0009_sync/{maps}/image_02/0000000007.png": np.uint16([[512]]),
+            f"{top}val/2011_09_26_drive_0009_sync/{maps}/image_03/0000000007.png": np.uint16([[768]]),
+        }
+    )
+    assert [read(first(root, split), "depth_improved") for split in ("train", "test")] == [[[1]], [[2]]]
+    printed = bench("data", "check", str(root)).stdout
+    assert "KITTI raw" in printed and "depth_improved" in printed and "FAULT" not in printed
+    with pytest.raises(BenchError, match="is a part of the dataset" if top else "neither a whole dataset"):
+        open_dataset(root / top / "val", "name", None)
+
+
 def test_kitti_raw_serves_one_split_without_the_other_list(kitti):
     root = kitti()
     (root / "train.txt").unlink()

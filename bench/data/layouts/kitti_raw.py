@@ -14,6 +14,7 @@ from bench.downloads import fetch
 DATE = r"\d{4}_\d\d_\d\d"
 DRIVE = rf"{DATE}_drive_\d+_sync"
 LEFT_IMAGE = re.compile(rf"({DATE}/{DRIVE})/image_02/data/(\d+)(?:\.\w+)?")
+ANNOTATED = "data_depth_annotated"  # the archive of denser depth maps, which holds train/<drive>/ and val/<drive>/
 EIGEN_URL = "https://raw.githubusercontent.com/dsshim0125/dacl/0d9b4fa41669b48e45fd49deab95b361eee6e6ce/datasplit/kitti"
 EIGEN_SHA256 = {
     "train": "0c6526b579fa1c8056caa49d6a3f668323684a7e9b980409506bd4275e774b8e",
@@ -36,13 +37,20 @@ def open_raw(root: Path, name: str, role: str | None) -> Dataset:
     def scans(drive: str) -> Path:
         return root / drive / "velodyne_points/data"
 
+    @cache
+    def annotated(drive: str) -> str:
+        """The folder of a drive's annotated maps: in the drive itself, or where their archive unpacks."""
+        unpacked = [f"{top}{part}/{Path(drive).name}" for top in ("", f"{ANNOTATED}/") for part in ("train", "val")]
+        folders = [f"{place}/proj_depth/groundtruth/image_02" for place in (drive, *unpacked)]
+        return next((folder for folder in folders if (root / folder).is_dir()), folders[0])
+
     def frame(key: str) -> Frame:
         drive, _, number = key.rpartition("/")
         date, _, group = drive.partition("/")
         picture = f"{number}.png"
         left = listing.find(f"{drive}/image_02/data", picture)
         lidar = (scans(drive) / f"{number}.bin", *calibration(date))
-        improved = listing.find(f"{drive}/proj_depth/groundtruth/image_02", picture)
+        improved = listing.find(annotated(drive), picture)
         fields = {
             "image": Field(read_photo, (left,)),
             "right": Field(read_photo, (listing.find(f"{drive}/image_03/data", picture),)),
@@ -68,4 +76,6 @@ def _identify(name: str) -> str | None:
     return f"{match[1]}/{match[2]}" if match else None
 
 
-LAYOUT = Layout("KITTI raw", "<date>/<date>_drive_<number>_sync/", DATE, recognise, open_raw, ("kitti",))
+LAYOUT = Layout(
+    "KITTI raw", "<date>/<date>_drive_<number>_sync/", f"{DATE}|{ANNOTATED}", recognise, open_raw, ("kitti",)
+)
