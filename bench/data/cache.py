@@ -1,18 +1,20 @@
 """A field of many frames, decoded and resized once, in one file of rows.
 
-Each row ends in a checksum, which is checked when the row is first read, so opening costs nothing at any size. Rows
-are read and not mapped, since every mapped page that training touched would count as the process's memory.
+The file is sparse: only the rows that someone wants are filled, and a last byte for each row says whether it is. Each
+row ends in a checksum, which is checked when the row is first read, so opening costs nothing at any size. Rows are
+read and not mapped, since every mapped page that training touched would count as the process's memory.
 """
 
 import math
 import os
 import shutil
+import threading
 import weakref
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -32,6 +34,7 @@ PHOTOS = ("image", "right", "pair")
 SCALARS = ("stereo",)
 CHUNK = 256  # frames decoded ahead of the writer
 CHECKSUM_BYTES = 4
+FILLED = b"\1"
 
 Prepare = Callable[[Sequence[Frame]], None]
 """Makes these frames readable, just before they are decoded."""
@@ -48,6 +51,8 @@ class CachedField:
     size: tuple[int, int]
     contents: str | None = None
     """The field's fingerprint, if it was taken a moment ago."""
+    only: np.ndarray | None = None
+    """The numbers of the frames that will be read, if not all will."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,8 +71,13 @@ class CachedField:
         return math.prod(self.shape[1:]) * self.dtype.itemsize + CHECKSUM_BYTES
 
     @property
+    def wanted(self) -> np.ndarray:
+        return np.arange(len(self.frames)) if self.only is None else self.only
+
+    @property
     def nbytes(self) -> int:
-        return len(self.frames) * self.row_bytes
+        """The disk space of the wanted rows."""
+        return len(self.wanted) * self.row_bytes
 
     @cached_property
     def path(self) -> Path:
@@ -76,18 +86,22 @@ class CachedField:
         return cache_folder("arrays") / key / "values"
 
     @property
+    def missing(self) -> list[int]:
+        """The wanted rows that are not filled, in rising order."""
+        marks = self._marks()
+        filled = [] if marks is None else np.flatnonzero(marks)
+        return np.setdiff1d(self.wanted, filled).tolist()
+
+    @property
     def ready(self) -> bool:
-        return self.path.exists() and self.path.stat().st_size == self.nbytes
+        return self._marks() is not None and not self.missing
 
     def open(self, prepare: Prepare | None = None) -> "Rows":
-        """N x H x W x C, or N for a scalar field. Built on first use, by one process while the others wait."""
+        """N x H x W x C, or N for a scalar field. Missing rows are filled, by one process while the others wait."""
         if not self.ready:
             self.path.parent.mkdir(exist_ok=True)
             with FileLock(self.path.with_name("lock")):
-                if not self.ready:
-                    if prepare:
-                        prepare(self.frames)
-                    self._build()
+                self._fill(prepare)
         return Rows(self, prepare)
 
     def decode(self, index: int) -> bytes:
@@ -98,30 +112,81 @@ class CachedField:
         row = values.astype(self.dtype).tobytes()
         return row + _checksum(row, index)
 
-    def _build(self) -> None:
+    @property
+    def _marks_offset(self) -> int:
+        return len(self.frames) * self.row_bytes
+
+    def _marks(self) -> np.ndarray | None:
+        """Whether each row is filled; None if the file is absent or has another length."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            if file.seek(0, os.SEEK_END) == self._marks_offset + len(self.frames):
+                file.seek(self._marks_offset)
+                return np.frombuffer(file.read(), np.uint8)
+        return None
+
+    def _fill(self, prepare: Prepare | None) -> None:
+        import loky
+
         for abandoned in self.path.parent.glob(".partial-*"):
             abandoned.unlink()
-        if (free := shutil.disk_usage(self.path.parent).free) < self.nbytes:
-            raise BenchError(
-                f"Caching '{self.field}' takes {self.nbytes / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} "
-                "GB free. Make room, or set BENCH_CACHE to a larger disk."
-            )
-        count = len(self.frames)
-        from_video = any(frame.fields[self.field].reader is read_frame for frame in self.frames)
-        workers = 1 if from_video else os.cpu_count()  # every thread would decode the whole of a video
-        with atomic(self.path) as partial, partial.open("wb") as file, ThreadPoolExecutor(workers) as pool:
-            chunks = (pool.map(self.decode, range(count)[start : start + CHUNK]) for start in range(0, count, CHUNK))
-            file.writelines(track((frame for chunk in chunks for frame in chunk), f"Caching {self.field}", count))
+        require_space([self])
+        missing = self.missing
+        frames = [self.frames[index] for index in missing]
+        if prepare and frames:
+            prepare(frames)
+        if self._marks() is None:  # a new file, since others may be reading the old one
+            with atomic(self.path) as partial, partial.open("wb") as file:
+                file.truncate(self._marks_offset + len(self.frames))
+        from_video = any(frame.fields[self.field].reader is read_frame for frame in frames)
+        workers = 1 if from_video else loky.cpu_count()  # every thread would decode the whole of a video
+        with self.path.open("rb+") as file, ThreadPoolExecutor(workers) as pool:
+            chunks = (pool.map(self.decode, missing[start : start + CHUNK]) for start in range(0, len(missing), CHUNK))
+            rows = track((row for chunk in chunks for row in chunk), f"Caching {self.field}", len(missing))
+            for index, row in zip(missing, rows, strict=True):
+                file.seek(index * self.row_bytes)
+                file.write(row)
+                file.seek(self._marks_offset + index)
+                file.write(FILLED)
+
+
+def merged(fields: Iterable[CachedField]) -> list[CachedField]:
+    """One field for each file, which wants every row that any of its users does."""
+    by_path: dict[Path, CachedField] = {}
+    for field in fields:
+        if earlier := by_path.get(field.path):
+            by_path[field.path] = replace(earlier, only=np.union1d(earlier.wanted, field.wanted))
+        else:
+            by_path[field.path] = field
+    return list(by_path.values())
+
+
+def missing_bytes(fields: Iterable[CachedField]) -> int:
+    """The disk space that filling these fields will take. A row that several want counts once."""
+    return sum(len(field.missing) * field.row_bytes for field in merged(fields))
+
+
+def require_space(fields: Sequence[CachedField]) -> None:
+    needed, free = missing_bytes(fields), shutil.disk_usage(cache_folder("arrays")).free
+    if free < needed:
+        names = ", ".join(dict.fromkeys(f"'{field.field}'" for field in fields if field.missing))
+        raise BenchError(
+            f"Caching {names} takes {needed / 1e9:.1f} GB, and {cache_folder()} has {free / 1e9:.1f} GB free. "
+            "Make room, or set BENCH_CACHE to a larger disk."
+        )
 
 
 class Rows:
-    """An open cache, indexed by frame like an array. A damaged row is decoded again and written back."""
+    """An open cache, indexed by frame like an array. A damaged row is decoded again and written back.
+
+    A row that was not among the wanted ones is decoded when it is asked for.
+    """
 
     def __init__(self, field: CachedField, prepare: Prepare | None) -> None:
         self.field, self.prepare, self.shape = field, prepare, field.shape
-        self.checked = np.zeros(len(self), bool)
+        self.checked: dict[int, bytes] = {}
         self.mended = False
         self.file = field.path.open("rb", buffering=0)
+        self.position_lock = threading.Lock()
         weakref.finalize(self, self.file.close)
 
     def __len__(self) -> int:
@@ -131,25 +196,36 @@ class Rows:
         chosen = range(len(self))[key]
         return np.stack([self._row(index) for index in chosen]) if isinstance(chosen, range) else self._row(chosen)
 
-    def _row(self, index: int) -> np.ndarray:
+    def stored(self, index: int) -> np.ndarray | None:
+        """The row, if the file holds it intact. It decodes nothing, so any thread may call it."""
         row = np.empty(self.field.row_bytes, np.uint8)
-        values, checksum = row[:-CHECKSUM_BYTES], row[-CHECKSUM_BYTES:]
-        self.file.seek(index * len(row))
-        whole = self.file.readinto(row.data) == len(row)
-        self.checked[index] = whole and (self.checked[index] or _checksum(values.data, index) == checksum.tobytes())
-        if not self.checked[index]:
-            row[:] = np.frombuffer(self._mend(index), np.uint8)
-        return values.view(self.field.dtype).reshape(self.shape[1:])
+        with self.position_lock:
+            self.file.seek(index * len(row))
+            whole = self.file.readinto(row.data) == len(row)
+        values, checksum = row[:-CHECKSUM_BYTES], row[-CHECKSUM_BYTES:].tobytes()
+        if not whole or checksum != (self.checked.get(index) or _checksum(values.data, index)):
+            return None
+        self.checked[index] = checksum
+        return self._values(row)
 
-    def _mend(self, index: int) -> bytes:
-        if not self.mended:
-            notice(f"{self.field.path} is damaged. Decoding the damaged frames again.")
-        self.mended = True
+    def _values(self, row: np.ndarray) -> np.ndarray:
+        return row[:-CHECKSUM_BYTES].view(self.field.dtype).reshape(self.shape[1:])
+
+    def _row(self, index: int) -> np.ndarray:
+        if (values := self.stored(index)) is not None:
+            return values
         if self.prepare:
             self.prepare([self.field.frames[index]])
         row = self.field.decode(index)
+        if index in self.field.wanted:
+            self._mend(index, row)
+        return self._values(np.frombuffer(row, np.uint8).copy())
+
+    def _mend(self, index: int, row: bytes) -> None:
+        if not self.mended:
+            notice(f"{self.field.path} is damaged. Decoding the damaged frames again.")
+        self.mended = True
         # No lock, as every process would write the same bytes. The cache may have been deleted meanwhile.
         with suppress(OSError), self.field.path.open("rb+") as file:
             file.seek(index * len(row))
             file.write(row)
-        return row
