@@ -7,7 +7,7 @@ from itertools import product
 
 from bench import guides, scoring
 from bench.console import notice
-from bench.data.fingerprint import fingerprint
+from bench.data.fingerprint import fingerprint, value_fingerprint
 from bench.domains import Test
 from bench.errors import BenchError
 from bench.files import digest
@@ -67,7 +67,7 @@ class Yardstick:
 
 
 def _fingerprint(test: Test, field: str) -> str:
-    return fingerprint([frame for frame in test.frames if scoring.has(frame, [field])], field)
+    return value_fingerprint([frame for frame in test.frames if scoring.has(frame, [field])], field)
 
 
 def standard_protocols(session: Session, test: Test) -> list[Named]:
@@ -233,6 +233,8 @@ def reopen(session: Session, entry: Entry) -> tuple[StageConfig, Test]:
     if (folder := session.store.find(entry.stages[-1])) is None:
         raise BenchError(f"The stage {entry.stages[-1]} is no longer in {session.store.root}.")
     config = folder.config()
+    if config.depth:
+        config = config.model_copy(update={"depth": guides.refreshed(config.depth, session.store)})
     specs = {domain: data.spec for domain, data in entry.data.items()}
     preset = entry.preset if entry.preset in session.registry.presets else "paper"
     test = replace(session.domains(entry.task, specs, preset).test(entry.benchmark, entry.test.spec), seen=entry.seen)

@@ -33,7 +33,7 @@ def resolve(registry: Registry, store: Store, spec: str) -> DepthSource:
     if spec == "dataset":
         return DepthSource(kind="dataset", spec=spec, label="dataset", id="dataset", metric=True)
     if declared := registry.depth_sources.get(spec):
-        identity = f"{_code(declared.load)}-{digest(declared.model_dump())}"
+        identity = f"{_code(store, declared.load)}-{digest(declared.model_dump())}"
         return DepthSource(kind="plugin", spec=declared.load, label=spec, id=identity, metric=declared.metric)
     if run := _trained_here(registry, store, spec):
         return run
@@ -45,13 +45,13 @@ def resolve(registry: Registry, store: Store, spec: str) -> DepthSource:
     return _model(str(folder.resolve()) if folder.is_dir() else spec)
 
 
-def _code(path: str) -> str:
+def _code(store: Store, path: str) -> str:
     return ((code := sources.in_use(path)) and code.syntax) or "builtin"
 
 
-def plugin_estimator(source: DepthSource, device: object) -> Callable[[np.ndarray], np.ndarray]:
+def plugin_estimator(source: DepthSource, store: Store, device: object) -> Callable[[np.ndarray], np.ndarray]:
     """From a photo to float32 inverse depth. Estimates are cached under the id, so only the id's code may make them."""
-    if not source.id.startswith(_code(source.spec)):
+    if not source.id.startswith(_code(store, source.spec)):
         raise BenchError(f"The depth source '{source.label}' was edited after this run was trained. Train it again.")
     estimate = sources.imported(source.spec)(device)
 
@@ -106,10 +106,19 @@ def _trained_here(registry: Registry, store: Store, spec: str) -> DepthSource | 
         choices = [f"{run} ({e.preset}, seed {e.seed}, {e.data['source'].name})" for run, e in runs.items()]
         raise BenchError(f"Several runs match '{spec}'. Give one by its id: {some(choices, 20)}.")
     for run, entry in runs.items():
-        return DepthSource(kind="run", spec=run, label=f"{entry.method} {run}", id=run, metric=True)
+        return refreshed(DepthSource(kind="run", spec=run, label=f"{entry.method} {run}", id=run, metric=True), store)
     if set(names) & set(registry.methods_for("depth")):
         raise BenchError(f"'{spec}' has no finished depth run here. Run `bench train {spec} --task depth` first.")
     return None
+
+
+def refreshed(source: DepthSource, store: Store) -> DepthSource:
+    """The source with the hash of its weights, and of those of any run that guides it, if it is a run."""
+    if source.kind != "run" or (folder := store.find(source.spec)) is None or not folder.done:
+        return source
+    guide = folder.config().depth
+    weights = digest([folder.run().weights_sha256, guide and refreshed(guide, store).weights])
+    return source.model_copy(update={"weights": weights})
 
 
 def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
@@ -121,7 +130,7 @@ def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
         for name, picture in FIELDS.items():
             if source.estimated and (photo := fields.get(picture)):
                 options = (*photo.options, _estimates_id(source))
-                inverse = Field(partial(_estimated, source, photo), photo.files, options)
+                inverse = Field(partial(_estimated, source, photo), photo.files, options, source.weights)
             elif not source.estimated and picture == "image":
                 depth = maps.get(frame.name) or fields["depth"]
                 inverse = replace(depth, reader=partial(_measured, depth))
@@ -152,8 +161,13 @@ def _depth_maps(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:
     return maps
 
 
+def estimator_id(source: DepthSource) -> str:
+    """Changes whenever the estimates do."""
+    return "-".join(filter(None, [_estimates_id(source), source.weights]))
+
+
 def estimate_folder(source: DepthSource) -> Path:
-    return cache_folder("depth", _estimates_id(source))
+    return cache_folder("depth", estimator_id(source))
 
 
 def estimate_files(source: DepthSource, pictures: Sequence[Field]) -> list[Path]:

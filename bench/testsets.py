@@ -23,7 +23,7 @@ class LazyEstimator:
 
     @property
     def id(self) -> str:
-        return self.source.id
+        return guides.estimator_id(self.source)
 
     @property
     def label(self) -> str:

@@ -9,10 +9,12 @@ from statistics import fmean
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.torch import load_file, save_file
 
 from bench import sources
 from bench.data import demo
 from bench.data.layouts.kitti_2015 import DRIVE_OF
+from bench.files import file_digest
 from bench.schema.methods import IMPLIED_RECIPE, Recipe
 from bench.schema.records import StageConfig
 from bench.store import Store
@@ -153,3 +155,19 @@ def test_a_plugin_s_id_follows_what_its_code_does(tmp_path, monkeypatch, edited,
     before = sources.CodeIds(tmp_path / "one").of("edited_module:f")
     file.write_bytes(edited.encode())
     assert (sources.CodeIds(tmp_path / "another").of("edited_module:f") == before) == same
+
+
+def test_a_depth_run_s_estimates_follow_its_weights(bench, results):
+    """As when two stores share one cache, and a GPU trained the stage in one of them."""
+    fog = ("train", "physical-fog", "--set", "depth=source-only", "--estimator", "source-only")
+    bench("train", "source-only", *QUICK)
+    (folder,) = Store(results).stages()
+    bench(*fog)
+    (before,) = table(bench, "translation")
+
+    weights = load_file(folder.weights)
+    save_file({name: -50 * value if "heads.3" in name else value for name, value in weights.items()}, folder.weights)
+    folder.finish(folder.run().model_copy(update={"weights_sha256": file_digest(folder.weights)}))
+    assert "Everything is trained" in bench(*fog).stderr
+    (after,) = table(bench, "translation")
+    assert all(before[metric] != after[metric] for metric in ("psnr_input", "depth_agreement"))

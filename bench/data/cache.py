@@ -23,7 +23,7 @@ from filelock import FileLock
 
 from bench.console import notice, track
 from bench.data.dataset import PHOTOS, Frame
-from bench.data.fingerprint import fingerprint
+from bench.data.fingerprint import value_fingerprint
 from bench.data.resize import resize_map, resize_photo
 from bench.data.video import read_frame
 from bench.errors import BenchError
@@ -80,7 +80,7 @@ class CachedField:
 
     @cached_property
     def path(self) -> Path:
-        contents = self.contents or fingerprint(self.frames, self.field)
+        contents = value_fingerprint(self.frames, self.field, self.contents)
         key = f"{self.field}-{contents}-{self.size[0]}x{self.size[1]}-v{VERSION}"
         return cache_folder("arrays") / key / "values"
 

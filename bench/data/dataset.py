@@ -24,6 +24,8 @@ class Field:
     reader: Callable[..., np.ndarray]
     files: tuple[Path, ...]
     options: tuple[str | float, ...] = ()
+    weights: str = ""
+    """For a stored run's estimate, its weights' hash. Caches and scores depend on it, and stage ids do not."""
 
     def read(self) -> np.ndarray:
         return self.reader(*self.files, *self.options)

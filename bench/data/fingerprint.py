@@ -27,6 +27,13 @@ def fingerprint(frames: Sequence[Frame], field: str) -> str:
     return digest(field_digests(frames, field))
 
 
+def value_fingerprint(frames: Sequence[Frame], field: str, contents: str | None = None) -> str:
+    """The fingerprint, or the given one, with the weights of a run that estimates the field."""
+    contents = contents or fingerprint(frames, field)
+    weights = frames[0].fields[field].weights if frames else ""
+    return digest([contents, weights]) if weights else contents
+
+
 def field_digests(frames: Sequence[Frame], field: str) -> list[str]:
     """A hash of the field's file contents and options for each frame."""
     fields = [frame.fields[field] for frame in frames]

@@ -32,8 +32,8 @@ KEPT_SIDE = 512  # estimates are stored with their shorter side at most this lon
 
 
 def estimator(source: DepthSource, store: Store, device: Device) -> Estimate:
-    outside = _of_plugin if source.kind == "plugin" else pretrained
-    inverse = _trained(source, store, device) if source.kind == "run" else outside(source, device)
+    stored = _of_plugin if source.kind == "plugin" else _trained
+    inverse = pretrained(source, device) if source.kind == "model" else stored(source, store, device)
 
     @true_float32()
     def estimate(photo: np.ndarray) -> np.ndarray:
@@ -59,8 +59,8 @@ def _trained(source: DepthSource, store: Store, device: Device) -> Callable[[np.
     return inverse
 
 
-def _of_plugin(source: DepthSource, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
-    estimate = guides.plugin_estimator(source, device.where)
+def _of_plugin(source: DepthSource, store: Store, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
+    estimate = guides.plugin_estimator(source, store, device.where)
     return lambda photo: torch.from_numpy(estimate(photo))[None, None]
 
 

@@ -21,7 +21,11 @@ ABANDONED_SECONDS = 3600  # a partial file that no lock guards may still have a 
 ID = "[0-9a-f]{12}"
 ARRAY = rf"\w+-{ID}-\d+x\d+-v\d+"
 STORE_PLACES = [(), ("entries|tables|figures|report",), ("scores", ID, ID), ("stress", ID)]
-CACHE_PLACES = [("downloads|weights|features|lidar|estimates",), ("arrays", ARRAY), ("depth", rf"(\w+-)?{ID}")]
+CACHE_PLACES = [
+    ("downloads|weights|features|lidar|estimates",),
+    ("arrays", ARRAY),
+    ("depth", rf"(\w+-)?{ID}(-as)?(-v\d+)?"),
+]
 JOB_INPUTS = ("slurm", f"(scores-)?{ID}", r"\d+_(submitted|\d+_result)\.pkl")
 
 

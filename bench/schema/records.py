@@ -37,8 +37,10 @@ class DepthSource(Model):
     """The folder, the hub id, the stage id, or a plugin's `module:function`."""
     label: str
     id: str
-    """Changes when the estimator's weights do."""
+    """Part of the ids of the stages that it guides. A run's is its stage's; another estimator's follows its weights."""
     metric: bool
+    weights: str = Field("", exclude=True)
+    """For a run, a hash of the weights that the store holds now, since one stage can be trained to many."""
 
     @property
     def estimated(self) -> bool:
