@@ -46,7 +46,7 @@ def resolve(registry: Registry, store: Store, spec: str) -> DepthSource:
 
 
 def _code(store: Store, path: str) -> str:
-    return ((code := sources.in_use(path)) and code.syntax) or "builtin"
+    return store.code.of(path) or "builtin"
 
 
 def plugin_estimator(source: DepthSource, store: Store, device: object) -> Callable[[np.ndarray], np.ndarray]:

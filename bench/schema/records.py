@@ -39,7 +39,7 @@ class DepthSource(Model):
     id: str
     """Part of the ids of the stages that it guides. A run's is its stage's; another estimator's follows its weights."""
     metric: bool
-    weights: str = Field("", exclude=True)
+    weights: str = Field(default="", exclude=True)
     """For a run, a hash of the weights that the store holds now, since one stage can be trained to many."""
 
     @property
