@@ -2,23 +2,26 @@
 # A stage's settings are its paper's recipe. A preset's budgets replace them, equally for every method.
 # A budget's lr_scale multiplies the recipe's learning rates, but none that --set or an ablation gives.
 
+defaults: {demo_preset: tiny, cpu_preset: small, full_preset: paper, unchanged: identity, stress_translator: physical-fog}
+
 tasks:
-  translation: {source: clear, target: foggy}
+  translation: {kind: image, source: clear, target: foggy}
   depth:
+    kind: depth
     source: vkitti
     target: kitti
-    truth: depth
     settings: {task: depth, max_depth: 655.35, <<: &network {width: 64, backbone: unet, pretrained: true}}
   segmentation:
+    kind: classes
     source: vkitti
     target: kitti
-    truth: label
     settings: {task: segmentation, tanh_logits: false, <<: *network}
 
 presets:
   tiny:
     description: under a minute a stage on a CPU
     demo: {size: [96, 320], train: 256, test: 32}
+    light: true
     budgets:
       translation: {size: [64, 64], margin: 8, width: 16, blocks: 3, steps: 300, lr_scale: 5}
       own-rate: {lr_scale: 1}
@@ -32,6 +35,7 @@ presets:
   small:
     description: minutes a stage on a CPU
     demo: {size: [192, 640], train: 512, test: 64}
+    light: true
     budgets:
       translation: {size: [128, 128], margin: 16, width: 16, blocks: 4, steps: 600, lr_scale: 5}
       own-rate: {lr_scale: 1}
@@ -179,9 +183,11 @@ methods:
     label: Physical fog
     description: The optical model of fog, at a visibility in metres
     control: true
+    optical: true
     tasks:
       translation:
         supervision: none
+        weather: fog
         stages:
           physical-fog:
             use: control
@@ -244,11 +250,13 @@ methods:
           pix2pix: {use: pix2pix}
         without_pairs:
           supervision: fog-model pairs
+          weather: fog
           stages:
             pix2pix:
               use: pix2pix
               objective: bench_plugins.translators.pix2pix:FogModelPix2Pix
               reads: {source: [image, distance]}
+              camera: true
               settings: *fog
 
   flat-road:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bench.errors import BenchError
 
 if TYPE_CHECKING:
-    from bench.notebook import compare, load, score, table, train
+    from bench.commands.python import compare, load, score, table, train
 
 # A submodule with one of these names would replace the function when it is imported.
 __all__ = ["BenchError", "compare", "load", "score", "table", "train"]
@@ -16,7 +16,7 @@ def __getattr__(name: str) -> object:
     """The functions are imported on first use, so that importing the package costs nothing."""
     if name not in __all__:
         raise AttributeError(f"module 'bench' has no attribute '{name}'")
-    return getattr(import_module("bench.notebook"), name)
+    return getattr(import_module("bench.commands.python"), name)
 
 
 def __dir__() -> list[str]:

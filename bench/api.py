@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
+from bench.schema.data import KITTI_CLASSES, Classes
+
 M = TypeVar("M", bound=nn.Module)
 
 View = dict[str, Tensor]
@@ -71,6 +73,8 @@ class Setup:
     """Whether the stage has a depth source."""
     fresh: bool
     """False if stored weights are about to replace the initial ones, so that pretrained ones need not be fetched."""
+    classes: Classes = KITTI_CLASSES
+    """The names of the labels' values, and of the channels of logits."""
 
 
 class Objective(nn.Module):

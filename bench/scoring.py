@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from bench.data.dataset import Frame
 from bench.errors import BenchError
 from bench.registry import explain, lookup
+from bench.schema.data import KITTI_CLASSES, Classes
 from bench.schema.scoring import Benchmark, Protocol
 
 Options = TypeVar("Options", bound=BaseModel)
@@ -47,6 +48,10 @@ class Truth:
     device: str = "cpu"
     estimator: Estimator | str = "No depth estimator was given."
     """Or a sentence that says why there is none."""
+    classes: Classes = KITTI_CLASSES
+    """The names of the labels' values."""
+    predicted_classes: Classes | None = None
+    """Those of the predictions' values or channels, if they are not the same."""
 
 
 @dataclass

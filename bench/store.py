@@ -14,12 +14,12 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from bench import migration
-from bench.console import notice
 from bench.errors import BenchError
-from bench.files import atomic, write_text
+from bench.registry.plugin_code import CodeIds
+from bench.schema import migration
 from bench.schema.records import FORMAT, Entry, Run, Score, StageConfig
-from bench.sources import CodeIds
+from bench.support.console import notice
+from bench.support.files import atomic, write_text
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -23,14 +23,14 @@ import torch.nn.functional as F
 from click.testing import CliRunner
 from PIL import Image
 
-from bench import runs
 from bench.apply.encode import H264
 from bench.apply.outputs import SAVING
 from bench.cli import main as bench
 from bench.engine.inference import test_size
 from bench.engine.model import finished
-from bench.selection import Selection
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning import runs
+from bench.planning.selection import Selection
 
 STRENGTHS = (0.25, 0.5, 0.75, 1.0)
 

@@ -6,9 +6,9 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from bench.pipeline.session import Session
+from bench.planning.selection import Selection, named_rows, plans
 from bench.schema.methods import DemoData
-from bench.selection import Selection, named_rows, plans
-from bench.session import Session
 
 FEW_SCENES = DemoData(size=(375, 1242), train=8, test=2)
 

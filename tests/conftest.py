@@ -1,6 +1,7 @@
 import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from click.testing import CliRunner
@@ -8,12 +9,16 @@ from hypothesis import settings
 
 from bench import registry
 from bench.cli import main
+from bench.pipeline.session import Session
+from bench.planning.selection import Selection, named_rows, plans
 from bench.schema.methods import DemoData
-from bench.selection import Selection, named_rows, plans
-from bench.session import Session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# The hub's client reads these once, and collecting the tests already imports it.
+HUB = TemporaryDirectory()
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": HUB.name, "HF_HUB_CACHE": f"{HUB.name}/hub"}
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -22,8 +27,6 @@ def isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("BENCH_OFFLINE", "1")
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
         patch.setenv("COLUMNS", "120")
         patch.delenv("BENCH_RESULTS", raising=False)
         yield

@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from bench.downloads import fetch
 from bench.errors import BenchError
-from bench.files import cache_folder
-from bench.hub import model_folder
+from bench.support.downloads import fetch
+from bench.support.files import cache_folder
+from bench.support.hub import model_folder
 
 CONTENT = b"the pinned file"
 SHA256 = hashlib.sha256(CONTENT).hexdigest()

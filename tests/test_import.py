@@ -7,11 +7,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bench import evaluation
 from bench.data import demo
-from bench.data.dataset import CLASSES
 from bench.engine.build import load
-from bench.session import Session
+from bench.pipeline import evaluation
+from bench.pipeline.session import Session
+from bench.schema.data import KITTI_CLASSES
 from bench.store import Store
 
 IMAGE = torch.rand(2, 3, 96, 112, generator=torch.Generator().manual_seed(0)) * 2 - 1
@@ -156,7 +156,7 @@ def test_segmentation_merges_trees_into_vegetation(bench, results):
     outputs = dict(zip(OFFICIAL_CLASSES, save("best_net_Seg_S.pth", "unet", 14).unbind(1), strict=True))
     outputs["vegetation"] = torch.maximum(outputs["vegetation"], outputs["tree"])
     bench("import", "dacl", "best_net_Seg_S.pth")
-    expected = torch.stack([outputs[name] for name in CLASSES], 1)
+    expected = torch.stack([outputs[name] for name in KITTI_CLASSES], 1)
     torch.testing.assert_close(predicted(results), expected, atol=1e-4, rtol=0)
 
 
@@ -176,7 +176,7 @@ def test_it_is_scored_and_tabled_like_any_run(bench, results, gasda_depth):
     (entry,) = store.entries()
     assert (entry.preset, entry.benchmark) == ("imported", "kitti-depth")
     bench("table", "kitti-depth", "--protocol", "no-crop")
-    assert {score.protocol for score in store.scores(entry)} == {"default", "no-crop"}
+    assert {score.protocol for score in store.scores(store.stored(entry))} == {"default", "no-crop"}
     save(GASDA[0], "unet", 1, width=2)
     table = bench("import", "gasda", *GASDA, "--test", "demo").stdout
     assert all(each.stages[-1] in table for each in store.entries())

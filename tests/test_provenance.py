@@ -11,13 +11,13 @@ import pytest
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from bench import sources
 from bench.data import demo
 from bench.data.layouts.kitti_2015 import DRIVE_OF
-from bench.files import file_digest
+from bench.registry import plugin_code
 from bench.schema.methods import IMPLIED_RECIPE, Recipe
 from bench.schema.records import StageConfig
 from bench.store import Store
+from bench.support.files import file_digest
 
 QUICK = ("--preset", "tiny", "--set", "steps=2")
 
@@ -152,9 +152,9 @@ def test_a_plugin_s_id_follows_what_its_code_does(tmp_path, monkeypatch, edited,
     file = tmp_path / "edited_module.py"
     file.write_text('def f(x):\n    return x + 1, "a"\n')
     monkeypatch.syspath_prepend(tmp_path)
-    before = sources.CodeIds(tmp_path / "one").of("edited_module:f")
+    before = plugin_code.CodeIds(tmp_path / "one").of("edited_module:f")
     file.write_bytes(edited.encode())
-    assert (sources.CodeIds(tmp_path / "another").of("edited_module:f") == before) == same
+    assert (plugin_code.CodeIds(tmp_path / "another").of("edited_module:f") == before) == same
 
 
 def test_a_depth_run_s_estimates_follow_its_weights(bench, results):

@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import bench as api
-from bench import registry, runs, settings
+from bench import registry
 from bench.engine.build import build
 from bench.engine.stepper import rate_factor
 from bench.errors import BenchError
+from bench.pipeline.session import Session
+from bench.planning import runs
+from bench.planning.selection import Selection, named_rows, plans
+from bench.registry import settings
 from bench.schema.methods import Stage
-from bench.selection import Selection, named_rows, plans
-from bench.session import Session
 
 STAGE = Stage(objective="a:B", settings={"size": [64, 64], "betas": [0.5, 0.999], "lr": 0.1, "width": 8, "look": "a"})
 LISTS = {"size", "betas", "halve_at"}
@@ -134,7 +136,7 @@ def stepped():
     ],
 )
 def test_the_optimiser_gets_the_given_rate_and_the_row_shows_it(results, stepped, monkeypatch, chosen, rates):
-    monkeypatch.setattr("bench.pipeline.announce", lambda *_: None)  # its rehearsal takes steps too
+    monkeypatch.setattr("bench.pipeline.training.announce", lambda *_: None)  # its rehearsal takes steps too
     api.train("t2net", results=results, device="cpu", settings=chosen | {"steps": 1})
     assert sorted(set(stepped)) == pytest.approx(sorted(rates))
     assert Session(results).store.entries()[0].settings == chosen | {"steps": 1}

@@ -3,17 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 
-from bench import guides, runs
 from bench.apply.footage import Footage
-from bench.console import notice
 from bench.errors import BenchError
+from bench.pipeline.session import Session
+from bench.planning import depth_sources, runs
+from bench.planning.selection import Selection
 from bench.schema.records import DepthSource, Entry, StageConfig
 from bench.scoring import has
-from bench.selection import Selection
-from bench.session import Session
+from bench.support.console import notice
 
 DENSE = 0.1  # the least share of known pixels; LiDAR has less
-REMEDY = f"Add --set depth=SOURCE, where SOURCE is a folder of depth maps (for pictures), {guides.ESTIMATORS}."
+REMEDY = f"Add --set depth=SOURCE, where SOURCE is a folder of depth maps (for pictures), {depth_sources.ESTIMATORS}."
 
 
 @dataclass(frozen=True)
@@ -60,18 +60,20 @@ def with_depth(session: Session, choice: Choice, footage: Footage) -> Choice:
     elif own.estimated or (own.kind == "dataset" and _has_dense_depth(footage)):
         spec = own.spec
     elif runs.trains_nothing(session, entry.method, entry.task):
-        spec = guides.DEPTH_ANYTHING
+        spec = depth_sources.DEPTH_ANYTHING
     else:
         raise BenchError(
             f"{entry.label} was trained with depth from '{own.label}', which {footage.path} lacks. {REMEDY}"
         )
     try:
-        source = guides.resolve(session.registry, session.store, spec)
+        source = depth_sources.resolve(session.registry, session.store, spec)
     except BenchError as error:
         raise BenchError(f"{error}\n{entry.label} needs depth. {REMEDY}") from error
 
     if not source.estimated and entry.task != "translation":
-        raise BenchError(f"depth={spec} would hand true depth to a method for {entry.task}. Name {guides.ESTIMATORS}.")
+        raise BenchError(
+            f"depth={spec} would hand true depth to a method for {entry.task}. Name {depth_sources.ESTIMATORS}."
+        )
     if (source.kind == "dataset" and not _has_dense_depth(footage)) or (footage.movies and not source.estimated):
         raise BenchError(f"depth={spec} has no dense depth for all of {footage.path}. {REMEDY}")
     if not source.metric and choice.visibility_m is not None and "visibility" in choice.selection.settings:

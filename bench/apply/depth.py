@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from bench import guides
 from bench.apply.footage import Shot, Stills
 from bench.apply.steady import Steady
 from bench.data import video
 from bench.engine import estimators
 from bench.engine.device import Device
 from bench.engine.model import Arrays
+from bench.planning import depth_sources
 from bench.schema.records import DepthSource
 from bench.store import Store
 
@@ -30,7 +30,7 @@ def of_stills(stills: Stills, source: DepthSource, store: Store, device: Device)
         replace(frame, fields={name: one for name, one in frame.fields.items() if name != "right"})
         for frame in stills.frames
     ]
-    frames = {frame.name: frame for frame in guides.attach(left, source)}
+    frames = {frame.name: frame for frame in depth_sources.attach(left, source)}
     estimators.fill(source, list(frames.values()), store, device)
     return lambda shot: {name: frames[shot.frame.name].fields[name].read() for name in ("guide", "distance")}
 
@@ -51,7 +51,7 @@ class ClipDepth:
         small = np.asarray(Image.fromarray(shot.photo).reduce(_shrinkage(shot.photo)))
         inverse = self.steady(small, self._inverse(shot.photo))[0, 0].numpy()
         nearness = ((inverse - self.far) / max(self.near - self.far, 1e-12)).clip(0, 1)
-        distance = guides.as_distance(inverse if self.metric else nearness / guides.NEAR_M, metric=True)
+        distance = depth_sources.as_distance(inverse if self.metric else nearness / depth_sources.NEAR_M, metric=True)
         return {"guide": 2 * nearness - 1, "distance": distance}
 
     def _inverse(self, photo: np.ndarray) -> torch.Tensor:

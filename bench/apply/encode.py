@@ -11,7 +11,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from bench.data import video
 from bench.errors import BenchError
-from bench.files import atomic
+from bench.support.files import atomic
 
 H264 = "libx264", {"crf": "18", "preset": "veryfast"}
 OTHER_CODECS = {

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bench.apply.overlap import ahead, overlapped
-from bench.console import notice
+from bench.apply.threads import ahead, overlapped
 from bench.data import images, video
+from bench.data.catalog import is_demo
 from bench.data.checks import require
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.layouts import PUBLISHED, gasda, own
 from bench.data.splits import SPLITS
-from bench.domains import Library, is_demo
 from bench.errors import BenchError
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning.domains import Datasets
+from bench.support.console import notice
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -91,7 +92,7 @@ def open_footage(session: Session, spec: str, task: str, preset: str | None, spl
 
     The task picks the part of a dataset that has several, and the preset sets the size of demo scenes.
     """
-    role = next(benchmark.data for benchmark in session.registry.benchmarks.values() if benchmark.task == task)
+    role = next(b.data for b in session.registry.benchmarks.values() if b.task == task and b.data)
     path = Path(spec).expanduser()
     if path.exists():
         spec = str(path.resolve())
@@ -106,7 +107,7 @@ def open_footage(session: Session, spec: str, task: str, preset: str | None, spl
         footage = _tree(path)
     else:
         demo = session.registry.presets.get(preset or "", session.registry.presets["tiny"]).demo
-        footage = _dataset(Library(session.catalog, demo).open(spec, role), role, split)
+        footage = _dataset(Datasets(session.catalog, demo).open(spec, role), role, split)
     for frame in footage.stills.frames:
         if not video.is_video(file := frame.fields["image"].files[0]):
             _check_size(file)

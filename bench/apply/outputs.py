@@ -8,7 +8,7 @@ from PIL import Image
 
 from bench.apply.footage import Footage
 from bench.errors import BenchError, some
-from bench.files import atomic
+from bench.support.files import atomic
 
 SAVING: dict[str, dict[str, int]] = {
     "JPEG": {"quality": 95, "subsampling": 0},

@@ -9,13 +9,13 @@ import numpy as np
 from bench.apply import outputs
 from bench.apply.choice import Choice, with_depth
 from bench.apply.footage import Footage, Movie, Stills
-from bench.apply.overlap import overlapped
-from bench.console import notice, track
+from bench.apply.threads import overlapped
 from bench.data.colours import paint
 from bench.data.splits import stem
 from bench.data.video import frame_name, is_video
 from bench.errors import BenchError
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.support.console import notice, track
 
 if TYPE_CHECKING:
     from bench.apply.runner import Outcome
@@ -57,7 +57,9 @@ def predict(
             return
         values = outcome.finish()
         if previews and _preview(path) not in kept:
-            outputs.save(paint(values), _preview(path))
+            outputs.save(
+                paint(values, session.registry.tasks[choice.entry.task].kind, choice.config.classes), _preview(path)
+            )
         outputs.save(_coded(values) if values.dtype.kind == "f" and path.suffix.lower() == ".png" else values, path)
 
     runner = Runner(session, choice, full_resolution)

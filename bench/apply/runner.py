@@ -10,12 +10,12 @@ from PIL import Image
 from bench.apply import depth
 from bench.apply.choice import Choice
 from bench.apply.footage import Movie, Reel, Shot
-from bench.apply.overlap import WORKERS, batches, overlapped
 from bench.apply.steady import Steady
+from bench.apply.threads import WORKERS, batches, overlapped
 from bench.engine.estimators import Estimate, estimator
 from bench.engine.inference import BATCH
 from bench.engine.model import Arrays, Model
-from bench.session import Session
+from bench.pipeline.session import Session
 
 
 class Outcome(NamedTuple):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from bench.apply import outputs
 from bench.apply.choice import Choice, with_depth
 from bench.apply.footage import Footage, Movie, Stills
-from bench.apply.overlap import overlapped
-from bench.console import notice, track
+from bench.apply.threads import overlapped
 from bench.data import images, video
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.support.console import notice, track
 
 if TYPE_CHECKING:
     import numpy as np

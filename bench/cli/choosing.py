@@ -11,8 +11,8 @@ from bench.cli.options import F, begin
 from bench.errors import BenchError
 
 if TYPE_CHECKING:
-    from bench.selection import Selection
-    from bench.session import Session
+    from bench.pipeline.session import Session
+    from bench.planning.selection import Selection
 
 
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:
@@ -62,7 +62,7 @@ def start(
     visibility: float | None = None,
     **chosen: Any,
 ) -> "tuple[Session, Selection]":
-    from bench.runs import ANY_SEED
+    from bench.planning.runs import ANY_SEED
 
     assignments += () if visibility is None else (f"visibility={visibility:g}",)
     seed = ANY_SEED if seed is None else seed

@@ -13,9 +13,9 @@ import click
 @click.pass_obj
 def clean(results: Path, checkpoints: bool, unused: bool, unfinished: bool, yes: bool, dry_run: bool) -> None:
     """Free space: partial files and cached arrays. It lists them and asks first, and leaves running stages alone."""
-    from bench.console import notice
-    from bench.schedule.cleaning import survey
+    from bench.commands.clean import survey
     from bench.store import Store
+    from bench.support.console import notice
 
     store = Store(results.absolute())
     items, busy = survey(store, checkpoints, unused, unfinished)

@@ -41,7 +41,7 @@ def compare(
     from the first, and says whether that is within noise. METHOD may be an ablation, as in dabgan:no-depth, or the
     path of saved predictions. --set KEY=a,b,c sweeps over the values.
     """
-    from bench import commands
+    from bench.commands import compare as command
 
     if slurm_set and not slurm:
         raise BenchError(f"--slurm-set {slurm_set[0]} needs --slurm.")
@@ -53,6 +53,6 @@ def compare(
         cluster[key.strip()] = value.strip()
     where = devices, cluster if slurm else None
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        found = commands.compare(*begin(results, **options), methods, seeds, table, everything, dry_run, *where)
+        found = command.compare(*begin(results, **options), methods, seeds, table, everything, dry_run, *where)
     if as_json:
         click.echo(json.dumps([asdict(one) for one in found], indent=2))

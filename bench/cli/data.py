@@ -20,9 +20,9 @@ def add(results: Path, name: str, path: Path) -> None:
     Methods look for the names vkitti, kitti, kitti-stereo, kitti-semantics, clear and foggy. Any other name can be
     given to --source, --target and --test. Nothing is copied.
     """
-    from bench.console import notice
     from bench.data.catalog import Catalog
     from bench.data.survey import count, surveys
+    from bench.support.console import notice
 
     catalog = Catalog(results)
     before = catalog.paths().get(name)

@@ -20,7 +20,7 @@ def export(results: Path, method: str, file: Path, overwrite: bool, run_id: str 
     It takes RGB from 0 to 1 as batch x 3 x height x width, of any size, and runs without this package.
     """
     from bench.apply.choice import choose
-    from bench.console import notice
+    from bench.support.console import notice
 
     file = file.expanduser()
     if file.suffix.lower() not in (".onnx", ".pt2"):

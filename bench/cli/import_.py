@@ -19,16 +19,14 @@ def import_(results: Path, method: str, files: tuple[str, ...], device: str | No
 
     A file's official name, such as best_net_G_Depth_S.pth, tells its role. Give a renamed file as ROLE=FILE.
     """
-    from bench import importing
-    from bench.console import notice
-    from bench.report import tables
-    from bench.session import Session
+    from bench.commands import import_weights
+    from bench.pipeline import publishing
+    from bench.pipeline.session import Session
+    from bench.support.console import notice
 
     session = Session(results, device)
-    entries = importing.run(session, method, files, **chosen)
-    for entry in entries:
-        if entry.benchmark is None:
-            notice("No test data is at hand, so it is not scored. To score it, repeat this with --test.")
-        elif entry.benchmark in session.registry.tables:
-            tables.show(tables.build(session.registry, session.store, entry.benchmark))
+    entries = import_weights.run(session, method, files, **chosen)
+    if entries[0].benchmark is None:
+        notice("No test data is at hand, so it is not scored. To score it, repeat this with --test.")
+    publishing.show(session, entries)
     notice(f"Imported {entries[0].label} as the run {entries[0].stages[-1]} in {results}.")

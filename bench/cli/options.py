@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from bench.selection import Selection
-    from bench.session import Session
+    from bench.pipeline.session import Session
+    from bench.planning.selection import Selection
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -51,9 +51,9 @@ def under_torchrun() -> bool:
 def begin(
     results: Path, *, assignments: tuple[str, ...], device: str | None, precision: str | None, **chosen: Any
 ) -> "tuple[Session, Selection]":
-    from bench.selection import Selection
-    from bench.session import Session
-    from bench.settings import split_assignments
+    from bench.pipeline.session import Session
+    from bench.planning.selection import Selection
+    from bench.registry.settings import split_assignments
 
     session = Session(results, device, precision, chosen.pop("estimator"))
     return session, Selection(settings=split_assignments(assignments), **chosen)

@@ -12,7 +12,7 @@ def plugin() -> None:
 @click.argument("name")
 def new(name: str) -> None:
     """Write the folder NAME: an installable package with a working method and its test."""
-    from bench.scaffold import create
+    from bench.conformance.scaffold import create
 
     registry = create(name, Path())
     click.echo(
@@ -35,10 +35,10 @@ def check(results: Path, method: str, task: str | None, ablation: str | None, as
     from bench.conformance.stages import PRESET, subjects
     from bench.conformance.suite import outcomes
     from bench.errors import BenchError
-    from bench.plan import Request
-    from bench.selection import task_of
-    from bench.session import Session
-    from bench.settings import split_assignments
+    from bench.pipeline.session import Session
+    from bench.planning.plan import Request
+    from bench.planning.selection import task_of
+    from bench.registry.settings import split_assignments
 
     session = Session(results)
     name = session.registry.method_name(method)

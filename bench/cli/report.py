@@ -11,8 +11,8 @@ def report(results: Path) -> None:
     Sample pictures that are missing are made from the weights. Nothing is trained or scored.
     """
     from bench.errors import BenchError
-    from bench.reporting import refresh
-    from bench.session import Session
+    from bench.pipeline.publishing import refresh
+    from bench.pipeline.session import Session
 
     session = Session(results)
     if not session.store.entries():

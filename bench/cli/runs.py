@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 @click.pass_obj
 def runs(results: Path, table: str | None, as_json: bool) -> None:
     """Show the stages in the store: queued, running, stopped, failed (and why) or done."""
-    from bench.console import notice
     from bench.schedule import queue
     from bench.store import Store
+    from bench.support.console import notice
 
     store = Store(results.absolute())
     if table is not None:
@@ -58,9 +58,9 @@ def runs(results: Path, table: str | None, as_json: bool) -> None:
 
 
 def _trace(store: "Store", table: str, as_json: bool) -> None:
-    from bench.console import notice
     from bench.registry import load
     from bench.report import tables
+    from bench.support.console import notice
 
     found, lines = [], []
     for block in (block for block in tables.build(load(), store, table).blocks if block.origin == "measured"):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from bench.commands import Scores
+    from bench.commands.score import Scores
 
 FLAGS = {
     "copies": "The outputs are copies of their inputs, or nearly.",
@@ -44,9 +44,9 @@ def score(
     TABLE is kitti-depth, kitti-stereo, kitti-seg or translation. PREDICTIONS is one .npy stack in the test list's
     order, or a folder that mirrors the images' paths. Depth is in metres, and classes are 0 to 11.
     """
-    from bench import commands
+    from bench.commands import score as command
 
-    scores = commands.score(
+    scores = command.score(
         results,
         table,
         predictions,

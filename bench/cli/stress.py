@@ -56,8 +56,8 @@ def stress(
     MODEL runs on the clear frames of INPUT, and on each translator's version at each strength. With labels this gives
     accuracy; without, agreement with the clear frames. `identity` is always run too, as the control.
     """
-    from bench.console import notice
     from bench.stress.setup import DETECTOR, set_up
+    from bench.support.console import notice
 
     if further and not translator:
         raise BenchError(f"'{further[0]}' follows INPUT, which is one path. Name translators after --translator.")

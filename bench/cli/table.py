@@ -19,21 +19,25 @@ def table(
 
     NAME is a table that `bench list` shows, such as kitti-depth or translation.
     """
-    from bench.console import notice
     from bench.errors import BenchError
     from bench.registry import load
     from bench.report import latex, markdown, spreadsheet, tables, text
     from bench.store import Store
+    from bench.support.console import notice
 
     registry, store = load(), Store(results)
     if everything == (name is not None):
         raise BenchError(f"Give either one table's name or --all. The tables are: {', '.join(registry.tables)}.")
-    views = [(name, cap, protocol)] if name is not None else tables.views(registry, cap, protocol)
+    views = (
+        [(tables.with_rows(registry, store, name), cap, protocol)]
+        if name is not None
+        else tables.views(registry, cap, protocol)
+    )
 
     sheets = []
     for view in views:
-        if unscored := tables.on_demand(registry, store, *view):
-            from bench.evaluation import score_on_demand
+        for unscored in tables.on_demand(registry, store, *view):
+            from bench.pipeline.evaluation import score_on_demand
 
             score_on_demand(store, *unscored)
         sheets.append(tables.build(registry, store, *view))

@@ -13,15 +13,15 @@ from bench.cli.options import begin, select, under_torchrun
 @click.pass_obj
 def train(results: Path, method: str, dry_run: bool, **options: Any) -> None:
     """Train or resume every stage that METHOD needs, then score it."""
-    from bench import commands
+    from bench.commands import train as command
 
     session, selection = begin(results, **options)
-    run = partial(commands.train, session, selection, method, dry_run)
+    run = partial(command.train, session, selection, method, dry_run)
     if not under_torchrun():
         run()
         return
     from bench.engine.launch import together
-    from bench.selection import named_rows, plans
+    from bench.planning.selection import named_rows, plans
 
     rows = named_rows(session.registry, [method], selection)
     together(session.store, session.device, lambda: plans(session, rows, selection)[0], run)

@@ -11,12 +11,10 @@ from bench.conformance.stages import Subject
 from bench.conformance.state import differences, snapshot
 from bench.conformance.training import require_finite
 from bench.conformance.trial import Fault, Trial
-from bench.data.dataset import CLASSES
 from bench.engine.build import save_weights
 from bench.engine.model import Model
 from bench.errors import BenchError, some
 
-CHANNELS = {"translation": 3, "depth": 1, "segmentation": len(CLASSES)}
 ODD_SIZE = (37, 75)
 
 
@@ -35,7 +33,7 @@ def independent_of_batch(subject: Subject) -> None:
     trial = trained(subject)
     view, before = trial.view(), snapshot(trial.objective)
     first = trial.predict(view, 0, 1)
-    channels = CHANNELS.get(subject.task)
+    channels = {"image": 3, "depth": 1, "classes": len(subject.config.classes)}.get(subject.config.kind or "")
     if not isinstance(first, Tensor) or first.ndim != 4 or len(first) != 2 or channels not in (None, first.shape[1]):
         found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
         raise Fault(f"For 2 images, `predict` returns {found}, not 2 x {channels or 'C'} x H x W.")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bench.domains import Library
 from bench.engine.rehearsal import shrunk
-from bench.plan import Request, plan
+from bench.pipeline.session import Session
+from bench.planning.domains import Datasets
+from bench.planning.plan import Request, plan
 from bench.schema.methods import DemoData
 from bench.schema.records import StageConfig
-from bench.session import Session
 
 PRESET = "tiny"
 FEW_SCENES = DemoData(size=(48, 160), train=16, test=8)
@@ -27,7 +27,7 @@ class Subject:
 
 def subjects(session: Session, task: str, request: Request) -> Iterator[Subject]:
     """The method's stages for one task, and those that it trains on data without pairs."""
-    session.libraries.setdefault(PRESET, Library(session.catalog, FEW_SCENES))
+    session.datasets.setdefault(PRESET, Datasets(session.catalog, FEW_SCENES))
     domains = session.domains(task, {"source": "demo", "target": "demo"}, PRESET)
     variants = [domains]
     if session.registry.methods[request.method].tasks[task].without_pairs:

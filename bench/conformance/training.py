@@ -15,7 +15,7 @@ from bench.conformance.trial import Fault, Trial
 from bench.engine import checkpoint
 from bench.engine.build import build
 from bench.errors import some
-from bench.plan import TRUTH
+from bench.planning.plan import TRUTH
 
 
 def require_finite(what: str, values: Mapping[str, Tensor]) -> None:

@@ -21,13 +21,13 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from bench.console import notice, track
 from bench.data.dataset import PHOTOS, Frame
 from bench.data.fingerprint import value_fingerprint
 from bench.data.resize import resize_map, resize_photo
 from bench.data.video import read_frame
 from bench.errors import BenchError
-from bench.files import atomic, cache_folder
+from bench.support.console import notice, track
+from bench.support.files import atomic, cache_folder
 
 VERSION = 2  # raise it when a reader or the resizing gives other values for the same files
 SCALARS = ("stereo",)

@@ -1,24 +1,38 @@
 """Depth maps and labels as pictures."""
 
+import zlib
+from collections.abc import Sequence
+
 import numpy as np
 
-from bench.data.dataset import CLASSES
+from bench import registry
+from bench.schema.data import class_key
+from bench.schema.methods import Kind
 
-# Cityscapes' colours, in the order of CLASSES.
-CLASS_COLOURS = np.zeros((256, 3), np.uint8)
-CLASS_COLOURS[: len(CLASSES)] = [
-    (0, 0, 142), (70, 70, 70), (180, 165, 180), (153, 153, 153), (128, 64, 128), (70, 130, 180),
-    (152, 251, 152), (250, 170, 30), (220, 220, 0), (0, 0, 70), (0, 60, 100), (107, 142, 35),
-]  # fmt: skip
 NEAR_M, FAR_M = 3.0, 80.0
 
 
-def paint(values: np.ndarray) -> np.ndarray:
-    """A photo, class logits, labels or depth in metres as uint8 H x W x 3. What is unknown is black."""
-    if values.ndim == 3:
-        return values if values.dtype == np.uint8 else CLASS_COLOURS[values.argmax(0)]
-    if values.dtype.kind != "f":
-        return CLASS_COLOURS[values]
+def palette(classes: Sequence[str]) -> np.ndarray:
+    """256 x 3: each class's declared colour, or else one that follows from its name; then black."""
+    declared = {
+        class_key(name): colour
+        for colours in reversed(registry.load().classes.values())
+        for name, colour in colours.items()
+        if colour
+    }
+    colours = np.zeros((256, 3), np.uint8)
+    for index, key in enumerate(map(class_key, classes)):
+        made_up = np.random.default_rng(zlib.crc32(key.encode())).integers(48, 256, 3)
+        colours[index] = list(bytes.fromhex(declared[key][1:])) if key in declared else made_up
+    return colours
+
+
+def paint(values: np.ndarray, kind: Kind, classes: Sequence[str] = ()) -> np.ndarray:
+    """A photo, depth in metres, or labels or their logits, as uint8 H x W x 3. What is unknown is black."""
+    if kind == "image":
+        return values
+    if kind == "classes":
+        return palette(classes)[values.argmax(0) if values.ndim == 3 else values]
     from matplotlib import colormaps
 
     nearness = np.log(FAR_M / values.clip(NEAR_M, FAR_M)) / np.log(FAR_M / NEAR_M)

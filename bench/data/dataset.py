@@ -7,12 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from bench.schema.data import KITTI_CLASSES, Camera, Classes
+
 Split = Literal["train", "test"]
 
-CLASSES = (
-    "car", "building", "guard_rail", "pole", "road", "sky",
-    "terrain", "traffic_light", "traffic_sign", "truck", "van", "vegetation",
-)  # fmt: skip
 PHOTOS = ("image", "right", "pair")  # the fields that are photos
 IGNORE = 255  # the label of a pixel that is neither trained on nor scored
 
@@ -39,7 +37,7 @@ class Frame:
     | image, right, pair                 | uint8 RGB, H x W x 3; `pair` is the aligned twin in the other domain |
     | depth                              | float32 metres from the camera plane, H x W; 0 where unknown         |
     | depth_velodyne, depth_improved     | the same, from the LiDAR's x axis or KITTI's annotated maps          |
-    | label                              | uint8 index into CLASSES, H x W; IGNORE where not scored             |
+    | label                              | uint8 index into the dataset's classes, H x W; IGNORE where unscored |
     | stereo                             | float32 scalar: focal length x baseline / image width, in metres     |
     """
 
@@ -63,6 +61,18 @@ class Dataset:
     list_frames: Callable[[Split], list[Frame]]
     complete: set[tuple[Split, str]] = field(default_factory=set, repr=False)
     """The fields whose files were all found. A dataset is opened anew for each command."""
+    classes: Classes = KITTI_CLASSES
+    """The names of its labels' values."""
+    classes_assumed: bool = False
+    """Whether nothing in it says so."""
+    camera: Callable[[], Camera] | None = None
+    """Reads its calibration, if it has one."""
+    published_as: tuple[str, ...] = ()
+    """The names of the published datasets that it is, by its layout."""
+    parts: tuple[str, ...] = ()
+    """What may follow its name, as in `acdc:night`."""
+    weather: str | None = None
+    """Such as clear, fog or night, if all of it has one that is known."""
     plugin: str | None = None
     """The `module:name` of its layout, if a plugin added that."""
     _splits: dict[Split, list[Frame]] = field(default_factory=dict, repr=False)

@@ -12,11 +12,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bench.console import progress_bar
 from bench.data.dataset import PHOTOS, Field, Frame
 from bench.data.video import read_frame
 from bench.errors import BenchError
-from bench.files import cache_folder, digest, file_digest
+from bench.support.console import progress_bar
+from bench.support.files import cache_folder, digest, file_digest
 
 BATCH = 500  # files a query, and files hashed between two saves
 SETTLED_NS = 2 * 10**9  # a younger file could change again within one tick of a coarse file system's clock

@@ -1,21 +1,27 @@
-"""From each publisher's labels to indices into CLASSES."""
+"""From each publisher's labels to indices into a list of classes, which are matched by name."""
 
 import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from bench.data.dataset import CLASSES, IGNORE
+from bench import registry
+from bench.data.dataset import IGNORE, Field
 from bench.data.images import read_label, read_photo
 from bench.data.text import read_text
 from bench.errors import BenchError, some
+from bench.schema.data import KITTI_CLASSES, Classes, class_key, positions
 
 CITYSCAPES_IDS = {
-    26: "car", 11: "building", 14: "guard_rail", 17: "pole", 18: "pole", 7: "road", 23: "sky", 22: "terrain",
-    19: "traffic_light", 20: "traffic_sign", 27: "truck", 29: "van", 21: "vegetation",
+    7: "road", 8: "sidewalk", 11: "building", 12: "wall", 13: "fence", 14: "guard_rail", 17: "pole",
+    19: "traffic_light", 20: "traffic_sign", 21: "vegetation", 22: "terrain", 23: "sky", 24: "person", 25: "rider",
+    26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle",
 }  # fmt: skip
+IN_KITTI_CLASSES = {18: "pole", 29: "van"}  # a group of poles and a caravan, which Cityscapes does not score
 LAST_CITYSCAPES_ID = 33
-VKITTI_NAMES = {name.replace("_", ""): index for index, name in enumerate(CLASSES)}
+VKITTI_NAMES = {name.replace("_", ""): index for index, name in enumerate(KITTI_CLASSES)}
 VKITTI_NAMES["tree"] = VKITTI_NAMES["vegetation"]
 VKITTI_2_COLOURS = {
     (210, 0, 200): "Terrain", (90, 200, 255): "Sky", (0, 199, 0): "Tree", (90, 240, 0): "Vegetation",
@@ -26,27 +32,69 @@ VKITTI_2_COLOURS = {
 COLOUR_LINE = re.compile(r"^[ \t]*(\w+)(?::\S+)?[ \t]+(\d{1,3})[ \t]+(\d{1,3})[ \t]+(\d{1,3})[ \t]*$", re.MULTILINE)
 
 
-def read_classes(path: Path) -> np.ndarray:
-    """A map that already holds indices into CLASSES."""
-    label = read_label(path)
-    if (wrong := label[(label >= len(CLASSES)) & (label != IGNORE)]).size:
+def class_set(name: str) -> Classes:
+    return registry.load().class_set(name)
+
+
+def as_options(classes: Classes) -> Classes:
+    """The classes as a label field's options, which leave KITTI's implied."""
+    return () if classes == KITTI_CLASSES else classes
+
+
+def lookup_table(names: Mapping[int, str], classes: Sequence[str]) -> np.ndarray:
+    """For each byte, the index of the class that it names, or IGNORE."""
+    table = np.full(256, IGNORE, np.uint8)
+    table[list(names)] = [IGNORE if place is None else place for place in positions(list(names.values()), classes)]
+    return table
+
+
+def in_classes(label: Field, own: Classes, wanted: Classes) -> Field:
+    """A label field of the classes `own`, read as `wanted`. What those lack is ignored."""
+    if own == wanted:
+        return label
+    if label.reader is read_cityscapes_ids:  # the ids tell more apart than any class set
+        return Field(read_cityscapes_ids, label.files, as_options(wanted))
+    table = lookup_table(dict(enumerate(own)), wanted)
+    return Field(partial(_looked_up, label, table), label.files, (*label.options, "as", *wanted))
+
+
+def _looked_up(label: Field, table: np.ndarray, *_: object) -> np.ndarray:
+    return table[label.read()]
+
+
+def read_class_names(path: Path) -> Classes:
+    """`classes.txt`: one name a line, in the order of the labels' values."""
+    names = [line.strip() for line in read_text(path).rstrip().splitlines()]
+    keys = [class_key(name) for name in names]
+    for line, key in enumerate(keys, start=1):
+        if not key or keys.index(key) + 1 < line:
+            fault = f"repeats line {keys.index(key) + 1}" if key else "is empty"
+            raise BenchError(f"{path}, line {line} {fault}. Give each value of the labels, from 0, a name of its own.")
+    if not 0 < len(names) <= IGNORE:
+        raise BenchError(f"{path} names {len(names)} classes. Give 1 to {IGNORE}, one a line.")
+    return tuple(names)
+
+
+def read_classes(path: Path, *classes: str) -> np.ndarray:
+    """A map that already holds indices into the classes."""
+    label, count = read_label(path), len(classes or KITTI_CLASSES)
+    if (wrong := label[(label >= count) & (label != IGNORE)]).size:
         raise BenchError(
-            f"{path} holds {some(np.unique(wrong).tolist())}, but classes are 0 to {len(CLASSES) - 1}, and {IGNORE} "
-            "for a pixel to ignore. docs/datasets.md lists them."
+            f"{path} holds {some(np.unique(wrong).tolist())}, but classes are 0 to {count - 1}, and {IGNORE} for a "
+            "pixel to ignore. Name your classes in classes.txt beside images/, one a line."
         )
     return label
 
 
-def read_cityscapes_ids(path: Path) -> np.ndarray:
+def read_cityscapes_ids(path: Path, *classes: str) -> np.ndarray:
     ids = read_label(path)
     if ids.max() > LAST_CITYSCAPES_ID:
         raise BenchError(
             f"{path} holds {ids.max()}, but Cityscapes label ids end at {LAST_CITYSCAPES_ID}. "
             "Use the publisher's label ids, not train ids."
         )
-    lookup = np.full(LAST_CITYSCAPES_ID + 1, IGNORE, dtype=np.uint8)
-    lookup[list(CITYSCAPES_IDS)] = [CLASSES.index(name) for name in CITYSCAPES_IDS.values()]
-    return lookup[ids]
+    names = CITYSCAPES_IDS if classes else CITYSCAPES_IDS | IN_KITTI_CLASSES
+    return lookup_table(names, classes or KITTI_CLASSES)[ids]
 
 
 def read_vkitti_colours(path: Path, table: Path | None = None) -> np.ndarray:

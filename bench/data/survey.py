@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from bench.console import track
-from bench.data.catalog import TEST_SETS, WEATHER, Catalog
+from bench.data.catalog import Catalog, scored_against, standard_names, training_names
 from bench.data.checks import describe_missing, missing_files
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import find_names
-from bench.data.layouts import ROLES, folders, kitti_2015, kitti_raw, open_dataset, own, vkitti
+from bench.data.layouts import folders, kitti_2015, kitti_raw, open_dataset, own, vkitti
 from bench.data.overlap import equal_pictures
 from bench.data.splits import SPLITS
-from bench.downloads import DownloadError
 from bench.errors import BenchError, some
+from bench.support.console import track
+from bench.support.downloads import DownloadError
 
-SCORED_AGAINST = {"kitti": "depth", **TEST_SETS}
+WEATHER = ("clear", "foggy")
 CLONED_DRIVES = {"0001": "2011_09_26_drive_0009_sync", "0020": "2011_10_03_drive_0047_sync"}
 SHOWN = 20  # names in one line of the report, and broken files in one split
 
@@ -39,12 +39,12 @@ class Survey:
 
 def surveys(catalog: Catalog, spec: str) -> list[Survey]:
     """An empty survey for each part: a standard name means one, while another name or a folder may mean any."""
-    if spec in ROLES and spec in catalog.paths():
+    if spec in standard_names() and spec in catalog.paths():
         return [Survey(catalog.open(spec, spec), spec)]
     first = catalog.open(spec, None)
     parts = {(first.layout, first.root): Survey(first, None)}
     if first.layout != folders.PLAIN_TITLE:
-        for role in ROLES:
+        for role in standard_names():
             with suppress(BenchError):  # it has no such part
                 part = catalog.open(spec, role)
                 parts.setdefault((part.layout, part.root), Survey(part, role if role in WEATHER else None))
@@ -67,7 +67,7 @@ def count(survey: Survey) -> None:
                 shown.append(name if whole == len(frames) else f"{name} ({whole:,})")
             if whole < len(frames) and name in _used(survey, split, frames):
                 message = f"{split}: {describe_missing(survey.dataset, name, missing_files(frames, name))}"
-                if whole or name == "image" or (split, name) == ("test", SCORED_AGAINST.get(survey.role or "")):
+                if whole or name == "image" or (split, name) == ("test", scored_against(survey.role or "")):
                     survey.faults.append(message)
                 else:
                     survey.absent.append(f"{message} Only methods that read '{name}' need them.")
@@ -105,7 +105,8 @@ def _used(survey: Survey, split: Split, frames: Sequence[Frame]) -> list[str]:
     if survey.role in WEATHER:
         names = ["image"]
     elif split == "test":
-        names = ["image", TEST_SETS[survey.role]] if survey.role in TEST_SETS else ["image", "depth", "label"]
+        truth = None if survey.role in training_names() else scored_against(survey.role or "")
+        names = ["image", truth] if truth else ["image", "depth", "label"]
     elif survey.role == "kitti" or survey.dataset.layout == kitti_raw.LAYOUT.title:
         names = ["image", "right", "stereo"]
     elif survey.role == "vkitti":

@@ -7,12 +7,14 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from bench import sources
 from bench.api import Objective, Setup
 from bench.errors import BenchError
-from bench.files import atomic, file_digest
+from bench.registry import plugin_code
+from bench.registry.extending import RESERVED
+from bench.schema.methods import IMPLIED_RECIPE
 from bench.schema.records import StageConfig
 from bench.store import Store
+from bench.support.files import atomic, file_digest
 
 
 def build(config: StageConfig, store: Store | None = None, fresh: bool = True) -> Objective:
@@ -21,14 +23,27 @@ def build(config: StageConfig, store: Store | None = None, fresh: bool = True) -
     built = {key: load(parent, store) if store else build(parent, fresh=False) for key, parent in parents.items()}
     inputs = {argument: built[given.stage.id].get_submodule(given.module) for argument, given in config.inputs.items()}
     frames = {str(domain): reads.frames for domain, reads in config.reads.items()}
-    setup = Setup(config.recipe.size, config.recipe.batch, frames, config.depth is not None, fresh)
-    kind = sources.imported(config.objective)
+    setup = Setup(config.recipe.size, config.recipe.batch, frames, config.depth is not None, fresh, config.classes)
+    kind = plugin_code.imported(config.objective)
+    _check_reserved(config, inspect.signature(kind))
     try:
         inspect.signature(kind).bind(setup, **inputs, **config.params)
     except TypeError as error:
         raise BenchError(f"The stage '{config.name}' cannot be built from {config.objective}: {error}") from error
     torch.default_generator.manual_seed(config.seed)
     return kind(setup, **inputs, **config.params)
+
+
+def _check_reserved(config: StageConfig, signature: inspect.Signature) -> None:
+    """Refuse an argument of the objective whose setting the trainer has taken for its own."""
+    recipe = config.recipe.model_dump(mode="json")
+    for name in sorted(RESERVED & signature.parameters.keys() - config.params.keys() - config.inputs.keys()):
+        taken = name in recipe and recipe[name] != IMPLIED_RECIPE.get(name)
+        if taken or signature.parameters[name].default is inspect.Parameter.empty:
+            raise BenchError(
+                f"{config.objective} takes `{name}`, which is also a setting of the trainer. In the stage "
+                f"'{config.name}', write it under `params:` in place of `settings:`."
+            )
 
 
 def load(config: StageConfig, store: Store) -> Objective:

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from bench.console import notice
 from bench.engine.device import out_of_memory
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
-from bench.files import atomic
 from bench.schema.records import FORMAT
+from bench.support.console import notice
+from bench.support.files import atomic
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError, RuntimeError, KeyError, ValueError)
 

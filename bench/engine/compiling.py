@@ -5,9 +5,9 @@ from functools import cache, partial
 
 import torch
 
-from bench.console import notice
 from bench.engine.device import Device
 from bench.engine.stepper import Losses
+from bench.support.console import notice
 
 FROM_STEPS = 5000  # shorter stages would not repay the minutes that compiling takes
 

@@ -86,6 +86,10 @@ class Device:
         if self.cuda:
             torch.cuda.synchronize(self.where)
 
+    def release_memory(self) -> None:
+        if self.cuda:
+            gpus.release_memory()
+
     def reset_peak_memory(self) -> None:
         if self.cuda:
             gpus.release_memory()  # or an earlier stage's garbage would count

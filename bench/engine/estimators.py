@@ -10,8 +10,6 @@ import torch
 import torch.nn.functional as F
 from filelock import FileLock
 
-from bench import guides
-from bench.console import track
 from bench.data.dataset import Field, Frame
 from bench.data.resize import resize_photo
 from bench.engine.build import load
@@ -20,10 +18,12 @@ from bench.engine.feed import to_view
 from bench.engine.inference import evaluating, test_size
 from bench.engine.pretrained import pretrained
 from bench.errors import BenchError
-from bench.files import atomic
 from bench.metrics.precision import true_float32
+from bench.planning import depth_sources
 from bench.schema.records import DepthSource
 from bench.store import Store
+from bench.support.console import track
+from bench.support.files import atomic
 
 Estimate = Callable[[np.ndarray], np.ndarray]
 """From a uint8 photo to float32 inverse depth of the same size."""
@@ -52,7 +52,7 @@ def _trained(source: DepthSource, store: Store, device: Device) -> Callable[[np.
     def inverse(photo: np.ndarray) -> torch.Tensor:
         arrays = {"image": resize_photo(photo, test_size(config))[None].copy()}
         if guide:
-            arrays["guide"] = guides.as_guide(guide(arrays["image"][0]))[None, ..., None]
+            arrays["guide"] = depth_sources.as_guide(guide(arrays["image"][0]))[None, ..., None]
         with evaluating(objective):
             return 1 / objective.predict(to_view(arrays, device)).clamp(min=1)
 
@@ -60,7 +60,7 @@ def _trained(source: DepthSource, store: Store, device: Device) -> Callable[[np.
 
 
 def _of_plugin(source: DepthSource, store: Store, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
-    estimate = guides.plugin_estimator(source, store, device.where)
+    estimate = depth_sources.plugin_estimator(source, store, device.where)
     return lambda photo: torch.from_numpy(estimate(photo))[None, None]
 
 
@@ -70,12 +70,15 @@ def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Dev
         return
     # In the frames' order, so that a video is decoded once.
     pictures = dict.fromkeys(
-        frame.fields[picture] for frame in frames for name, picture in guides.FIELDS.items() if name in frame.fields
+        frame.fields[picture]
+        for frame in frames
+        for name, picture in depth_sources.FIELDS.items()
+        if name in frame.fields
     )
-    files = dict(zip(pictures, guides.estimate_files(source, list(pictures)), strict=True))
+    files = dict(zip(pictures, depth_sources.estimate_files(source, list(pictures)), strict=True))
     if not (missing := {file: picture for picture, file in files.items() if not _intact(file)}):
         return
-    with FileLock(guides.estimate_folder(source) / "lock"):
+    with FileLock(depth_sources.estimate_folder(source) / "lock"):
         if missing := {file: picture for file, picture in missing.items() if not _intact(file)}:
             _estimate(source, missing, estimator(source, store, device))
 

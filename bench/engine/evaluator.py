@@ -7,7 +7,6 @@ import numpy as np
 from torch import nn
 
 from bench import scoring
-from bench.console import track
 from bench.data.dataset import Frame
 from bench.engine import estimators, gpus
 from bench.engine.build import load
@@ -17,6 +16,7 @@ from bench.metrics import extractors
 from bench.schema.records import StageConfig
 from bench.schema.scoring import Protocol
 from bench.store import Store
+from bench.support.console import track
 
 
 class Predictor:

@@ -10,17 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench import guides
 from bench.api import Batch, View
 from bench.data.cache import PHOTOS, CachedField, Rows
 from bench.data.dataset import Frame
 from bench.engine.augment import DRAWS, augment
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
-from bench.schema.methods import Domain
+from bench.planning import depth_sources
+from bench.schema.methods import DOMAINS, Domain
 from bench.schema.records import StageConfig
 
-DOMAINS: tuple[Domain, ...] = ("source", "target")
 SMALL_DATASET = 1000  # up to this many frames, all are decoded, so that a short trial finds every broken file
 READ_AHEAD = 3  # batches
 
@@ -123,7 +122,9 @@ class Feed:
     ) -> "Feed":
         """`estimate` is called only for frames whose guide has to be decoded, so a warm start reads no estimates."""
         arrays = {
-            domain: {name: field.open(estimate if name in guides.FIELDS else None) for name, field in fields.items()}
+            domain: {
+                name: field.open(estimate if name in depth_sources.FIELDS else None) for name, field in fields.items()
+            }
             for domain, fields in stage_fields(config, frames).items()
         }
         return cls(config, arrays, device)

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import cache
 
-from bench.console import console
 from bench.engine import distributed, trainer
 from bench.engine.device import Device
 from bench.errors import BenchError
-from bench.plan import Plan
+from bench.planning.plan import Plan
 from bench.store import Store
+from bench.support.console import console
 
 
 def together(store: Store, device: Device, plan: Callable[[], Plan], run: Callable[[], object]) -> None:

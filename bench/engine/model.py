@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from bench import guides
 from bench.api import Objective, View, frozen
 from bench.data.resize import resize_map, resize_photo
 from bench.engine import enlarge
@@ -23,6 +22,7 @@ from bench.engine.feed import to_photos, to_view
 from bench.engine.inference import evaluating, test_size
 from bench.errors import BenchError
 from bench.metrics.precision import true_float32
+from bench.planning import depth_sources
 from bench.schema.records import StageConfig
 from bench.store import Store
 
@@ -54,7 +54,7 @@ class Model:
     @classmethod
     def load(cls, config: StageConfig, store: Store, device: Device, full_resolution: bool = False) -> Self:
         if config.depth and learns(config):
-            guides.refuse_misread(config.depth)
+            depth_sources.refuse_misread(config.depth)
         model = cls(config, finished(config, store), device, full_resolution)
         model.store = store
         return model
@@ -124,7 +124,7 @@ class Model:
         if (source := self.config.depth) is None:
             return {}
         if depth_m is not None:
-            return depth_fields(1 / np.where(depth_m > 0, depth_m, guides.FAR_M), metric=True)
+            return depth_fields(1 / np.where(depth_m > 0, depth_m, depth_sources.FAR_M), metric=True)
         return depth_fields(self._estimate(photo), source.metric)
 
     @cached_property
@@ -136,7 +136,7 @@ class Model:
 
 
 def depth_fields(inverse: np.ndarray, metric: bool) -> Arrays:
-    return {"guide": guides.as_guide(inverse), "distance": guides.as_distance(inverse, metric)}
+    return {"guide": depth_sources.as_guide(inverse), "distance": depth_sources.as_distance(inverse, metric)}
 
 
 def learns(config: StageConfig) -> bool:

@@ -9,13 +9,13 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from bench import discovery
-from bench.console import duration, notice
 from bench.engine.checkpoint import Position
 from bench.errors import BenchError
-from bench.files import write_text
+from bench.registry import discovery
 from bench.schema.records import StageConfig
 from bench.store import StageFolder
+from bench.support.console import duration, notice
+from bench.support.files import write_text
 
 
 class Monitor:

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench import guides
 from bench.data.resize import resize_photo
-from bench.depth_models import Output, output_of
 from bench.engine.device import Device
 from bench.errors import BenchError
-from bench.hub import model_folder
+from bench.planning import depth_sources
+from bench.planning.depth_models import Output, output_of
 from bench.schema.records import DepthSource
+from bench.support.hub import model_folder
 
 NEAREST = {Output.METRES: 1.0, Output.UNSCALED: 0.01}  # nearer values would swamp the range of inverse depth
 SMALLEST_SIDE = 32  # GLPN rounds each side down to a multiple of this
@@ -28,7 +28,7 @@ def pretrained(source: DepthSource, device: Device) -> Callable[[np.ndarray], Te
 
     logging.disable_progress_bar()
     folder = model_folder(source.spec)
-    guides.refuse_misread(source)
+    depth_sources.refuse_misread(source)
     output = output_of(folder, source.spec)
     try:
         processor = AutoImageProcessor.from_pretrained(folder)

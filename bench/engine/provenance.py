@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bench.engine.checkpoint import Position
 from bench.engine.device import Device
-from bench.files import file_digest
 from bench.schema.records import Run
 from bench.store import StageFolder
+from bench.support.files import file_digest
 
 PACKAGES = ("drivebench", "torch", "numpy", "pillow", "timm")
 

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import torch
 
 from bench.api import Objective
-from bench.console import duration, notice, progress_bar
 from bench.data.dataset import Frame
 from bench.data.fingerprint import photo_digests
 from bench.engine import checkpoint, distributed, estimators, provenance
@@ -20,14 +19,15 @@ from bench.engine.device import Device, out_of_memory
 from bench.engine.distributed import ALONE, Ranks
 from bench.engine.feed import Feed
 from bench.engine.monitor import Monitor, diverged
-from bench.engine.pictures import preview
+from bench.engine.preview import preview
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
-from bench.files import write_text
 from bench.metrics.precision import without_tf32
-from bench.plan import Job
+from bench.planning.plan import Job
 from bench.schema.records import StageConfig
 from bench.store import StageFolder, Store
+from bench.support.console import duration, notice, progress_bar
+from bench.support.files import write_text
 
 CHECKPOINT_SECONDS = 10.0  # at least
 CHECKPOINT_SPACING = 50  # large checkpoints are spaced so that saving takes a fiftieth of the time

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from safetensors.numpy import load, save
 
-from bench.files import atomic, cache_folder, digest
+from bench.support.files import atomic, cache_folder, digest
 
 CHECKSUM_BYTES = 4
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch_fidelity.metric_kid import KEY_METRIC_KID_MEAN, kid_features_to_metric
 
-from bench.console import track
 from bench.data.fingerprint import fingerprint
 from bench.data.resize import resize_photo
 from bench.metrics.cache import remembered
 from bench.metrics.extractors import Dinov2, Extractor, Inception
 from bench.scoring import Result, Truth, Weights
+from bench.support.console import track
 
 MINIMUM_IMAGES = 8
 BATCH = 8

@@ -6,26 +6,27 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from bench.data.dataset import CLASSES, Frame
+from bench.data.dataset import Frame
 from bench.data.images import MAX_PIXELS, SUFFIXES, find_names, read_depth, read_label, read_photo
 from bench.errors import BenchError, some
+from bench.schema.methods import Kind
 
 Reader = Callable[[Frame], np.ndarray]
 """Gives a frame's prediction in the form that its scorer takes."""
 
-PICTURES: dict[str, tuple[Callable[[Path], np.ndarray], tuple[str, ...]]] = {
+PICTURES: dict[Kind, tuple[Callable[[Path], np.ndarray], tuple[str, ...]]] = {
     "depth": (read_depth, (".png",)),
-    "segmentation": (read_label, (".png",)),
-    "translation": (read_photo, SUFFIXES),
+    "classes": (read_label, (".png",)),
+    "image": (read_photo, SUFFIXES),
 }
 
 
-def open_saved(path: Path, task: str, listed: Sequence[Frame], needed: Sequence[Frame]) -> Reader:
+def open_saved(path: Path, kind: Kind, listed: Sequence[Frame], needed: Sequence[Frame], classes: int) -> Reader:
     """Check that `path` covers the `needed` frames, which are all or some of the `listed` ones."""
     if not path.exists():
         raise BenchError(f"{path} does not exist. Give a .npy stack or a folder of predictions.")
-    read = _folder(path, task, needed) if path.is_dir() else _stack(path, listed, needed)
-    return lambda frame: _arranged(read(frame), task, frame)
+    read = _folder(path, kind, needed) if path.is_dir() else _stack(path, listed, needed)
+    return lambda frame: _arranged(read(frame), kind, frame, classes)
 
 
 def _stack(path: Path, listed: Sequence[Frame], needed: Sequence[Frame]) -> Reader:
@@ -46,8 +47,8 @@ def _stack(path: Path, listed: Sequence[Frame], needed: Sequence[Frame]) -> Read
     return lambda frame: stack[position[frame.name]]
 
 
-def _folder(folder: Path, task: str, frames: Sequence[Frame]) -> Reader:
-    read_picture, pictures = PICTURES.get(task, (_array, ()))
+def _folder(folder: Path, kind: Kind, frames: Sequence[Frame]) -> Reader:
+    read_picture, pictures = PICTURES[kind]
     suffixes = (".npy", *pictures)
     by_stem: dict[str, list[str]] = {}
     for name in find_names(folder, suffixes):
@@ -99,20 +100,20 @@ def _array(path: Path) -> np.ndarray:
     return np.asarray(array)
 
 
-def _arranged(saved: np.ndarray, task: str, frame: Frame) -> np.ndarray:
+def _arranged(saved: np.ndarray, kind: Kind, frame: Frame, classes: int) -> np.ndarray:
     """The same values, with the axes and the type that the task's scorer takes."""
-    if saved.size > MAX_PIXELS * len(CLASSES):
+    if saved.size > MAX_PIXELS * classes:
         raise BenchError(f"The prediction for {frame.name} has the shape {saved.shape}, beyond 8192 x 8192 pixels.")
-    array = saved.squeeze() if saved.ndim > 2 and task in PICTURES else saved
-    if task == "translation" and array.ndim == 3 and array.shape[0] == 3:
+    array = saved.squeeze() if saved.ndim > 2 else saved
+    if kind == "image" and array.ndim == 3 and array.shape[0] == 3:
         return np.ascontiguousarray(array.transpose(1, 2, 0))
-    if task == "segmentation" and array.ndim == 3 and array.shape[0] != len(CLASSES) == array.shape[2]:
+    if kind == "classes" and array.ndim == 3 and array.shape[0] != classes == array.shape[2]:
         return array.transpose(2, 0, 1)
-    if task == "segmentation" and array.ndim == 2 and array.dtype.kind == "f" and np.isin(array, range(256)).all():
+    if kind == "classes" and array.ndim == 2 and array.dtype.kind == "f" and np.isin(array, range(256)).all():
         return array.astype(np.uint8)
-    if task == "depth" and array.dtype.itemsize == 1:
+    if kind == "depth" and array.dtype.itemsize == 1:
         raise BenchError(f"The depth for {frame.name} has 8 bits, which cannot hold metres. Save it as floats.")
-    if task == "depth" and (array <= 0).all():
+    if kind == "depth" and (array <= 0).all():
         raise BenchError(
             f"The depth for {frame.name} is nowhere above zero, as in a slot that was never filled. Give metres."
         )

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from bench.downloads import DownloadError, fetch, unless_just_failed
 from bench.errors import BenchError
-from bench.files import cache_folder, digest, file_digest, write_text
 from bench.scoring import Weights
+from bench.support.downloads import DownloadError, fetch, unless_just_failed
+from bench.support.files import cache_folder, digest, file_digest, write_text
 
 INCEPTION_FILE = "weights-inception-2015-12-05-6726825d.pth"
 INCEPTION_URL = f"https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/{INCEPTION_FILE}"

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from bench.errors import BenchError
-from bench.files import digest
 from bench.registry import Registry
 from bench.report import pictures, tables
 from bench.report.layout import name_of
@@ -16,6 +15,7 @@ from bench.report.sheet import Block, Row, Sheet
 from bench.schema.records import Entry, Record, Score
 from bench.schema.tables import Table
 from bench.store import StageFolder, Store
+from bench.support.files import digest
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Contents:
         """Why a score has no pictures, by its id."""
         self.chapters = []
         for name, cap, _ in tables.views(registry, None, None):
-            sheet = tables.build(registry, self.store, name, cap)
+            sheet = tables.build(registry, self.store, name, cap, repeats=False)
             # The store's own order follows the time of the last command, and a page should hold still.
             sheet.blocks.sort(key=lambda block: (block.origin != "measured", block.ranked_by is None, block.heading))
             chapter = Chapter(registry.tables[name], sheet, cap, cap == tables.standard_caps(registry, name)[0])

@@ -8,9 +8,10 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from bench.registry.plugin_code import OWN, package_of
 from bench.report import measured, statistics
 from bench.report.samples import Sample
-from bench.report.sheet import assignments
+from bench.report.sheet import assignments, columns_for
 from bench.report.statistics import Measurement
 from bench.schema.methods import Settings
 from bench.schema.records import StageConfig
@@ -75,11 +76,12 @@ class Comparison:
 
 def compare(benchmark: str, test: str, table: Table | None, baseline: Side, other: Side) -> Comparison:
     title, columns = (table.title, table.columns) if table else (benchmark, {})
+    columns = columns_for(columns, [key for side in (baseline, other) for one in side.seeds for key in one.metrics])
     made = Comparison(benchmark, title, baseline.seeds[0].protocol, test, baseline.label, other.label)
     sides = {"baseline": baseline, "other": other}
     for metric in dict.fromkeys(key for side in sides.values() for sample in side.seeds for key in sample.metrics):
         interval = statistics.interval(other.measurements, metric, baseline.measurements)
-        made.metrics[metric] = _difference(baseline, other, metric, columns.get(metric, Column(label=metric)), interval)
+        made.metrics[metric] = _difference(baseline, other, metric, columns[metric], interval)
         made.resampled = interval.resampled if interval else made.resampled
     for role, side in sides.items():
         made.stages[role] = {sample.entry.seed: sample.entry.stages for sample in side.seeds if side.stages}
@@ -158,7 +160,8 @@ def _settings(stage: StageConfig) -> Settings:
 
 
 def _objective(stage: StageConfig) -> str:
-    return stage.objective.removeprefix("bench_plugins.")
+    """Without its package, if that is bench's own."""
+    return stage.objective.partition(".")[2] if package_of(stage.objective) in OWN else stage.objective
 
 
 def _unequal(first: Mapping[str, JsonValue], second: Mapping[str, JsonValue]) -> dict[str, tuple[JsonValue, JsonValue]]:

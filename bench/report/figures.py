@@ -14,13 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from PIL import Image
 
-from bench.data.colours import CLASS_COLOURS, FAR_M, NEAR_M
-from bench.data.dataset import CLASSES
-from bench.files import atomic
+from bench.data.colours import FAR_M, NEAR_M, palette
 from bench.report.contents import Chapter, Contents, stem
 from bench.report.layout import name_of, number
 from bench.report.pictures import Gallery
 from bench.report.sheet import Block, Row
+from bench.support.files import atomic
 
 WIDTH, GAP, LINE = 7.0, 0.025, 0.125
 """In inches: a two-column page, the space between pictures, and a line of text."""
@@ -76,11 +75,10 @@ def drawn(contents: Contents, chapter: Chapter, block: Block) -> Iterator[tuple[
         return
     first = galleries[0][1]
     height, width = first.index.fixed[0].size
-    task = galleries[0][0].samples[0].entry.task
     outputs = [(name_of(row), gallery.fixed("output")) for row, gallery in galleries]
-    if task != "translation":
+    if block.kind != "image":
         strips = [("Input", first.fixed("input")), ("Ground truth", first.fixed("truth")), *outputs]
-        yield "", predictions(strips, height / width, task)
+        yield "", predictions(strips, height / width, block)
         return
     # Methods can work at different sizes, and the largest copy of the input is the sharpest.
     largest = max((gallery for _, gallery in galleries), key=lambda gallery: gallery.index.fixed[0].size)
@@ -132,9 +130,9 @@ def guidance(row: Row, gallery: Gallery) -> Figure:
     return side_by_side([(label, gallery.fixed(role)) for role, label in labels.items()], height / width)
 
 
-def predictions(strips: list[Strip], aspect: float, task: str) -> Figure:
+def predictions(strips: list[Strip], aspect: float, block: Block) -> Figure:
     """A row for each strip, since driving frames are wide, and a key to the colours below."""
-    margin, key = 1.0, 0.4
+    margin, key = 1.0, 0.12 + 0.14 * max(len(block.classes) // 7 + 1, 2)
     width = (WIDTH - margin) / max(len(strips[0][1]), 2)
     height = width * aspect
     canvas = Canvas(WIDTH, len(strips) * height + key)
@@ -143,17 +141,17 @@ def predictions(strips: list[Strip], aspect: float, task: str) -> Figure:
         for frame, content in enumerate(contents):
             canvas.picture(content, margin + frame * width, index * height, width, height)
     top = len(strips) * height + 0.05
-    if task == "depth":
+    if block.kind == "depth":
         place = canvas.axes.inset_axes((margin + 1.5, top, 3, 0.07), transform=canvas.axes.transData)
         ticks = (NEAR_M, 5, 10, 20, 40, FAR_M)
         scale = ScalarMappable(LogNorm(NEAR_M, FAR_M), "plasma_r")
         bar = canvas.figure.colorbar(scale, cax=place, orientation="horizontal")
         bar.set_ticks(ticks, labels=[f"{tick:g} m" for tick in ticks])
         bar.minorticks_off()
-    elif task == "segmentation":
+    elif block.kind == "classes":
         patches = [
             Patch(color=tuple(colour / 255), label=name.replace("_", " "))
-            for name, colour in zip([*CLASSES, "not scored"], CLASS_COLOURS, strict=False)
+            for name, colour in zip([*block.classes, "not scored"], palette(block.classes), strict=False)
         ]
         legend = canvas.axes.legend(
             handles=patches, loc="upper center", ncols=7, frameon=False, handlelength=1, borderaxespad=0

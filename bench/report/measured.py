@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from statistics import fmean, stdev
 
+from bench.report.grouping import Setting, grouped
 from bench.report.ranking import explain_bases, rank
 from bench.report.samples import IMPORTED, Sample
 from bench.report.scope import Scope
-from bench.report.settings import Setting, grouped
 from bench.report.sheet import Block, Cell, Row, assignments, columns_for
+from bench.schema.data import KITTI_CLASSES
 
 IDENTICAL = "identical"
 FLAGS = {
@@ -27,11 +28,12 @@ def block(scope: Scope, setting: Setting) -> Block:
     groups.sort(key=lambda seeds: scope.position(seeds[0].entry))
     declared = scope.table.columns
     metrics = list(dict.fromkeys(key for seeds in groups for sample in seeds for key in sample.metrics))
-    metrics = metrics or [key for key, column in declared.items() if not column.optional]
+    metrics = metrics or [key for key, column in declared.items() if not column.optional and not key.endswith("*")]
     rows = [row(scope, setting, seeds, metrics) for seeds in groups]
 
     present = [(seeds[0].entry.method, seeds[0].entry.ablation, seeds[0].entry.settings) for seeds in groups]
-    made = Block("measured", heading(setting), columns_for(declared, rows), rows, setting.preset)
+    made = Block("measured", heading(setting), columns_for(declared, metrics), rows, setting.preset)
+    made.kind, made.classes = scope.kind(setting.task), setting.classes
     made.commands = scope.missing(setting, present)
     if defaults := scope.swept_defaults(setting.task, setting.preset):
         made.notes.append(f"Unless a row says otherwise: {', '.join(assignments(defaults))}.")
@@ -58,6 +60,8 @@ def heading(setting: Setting) -> str:
     parts = [f"Measured on {setting.data_name}" if setting.data_name else "Measured"]
     parts.append("imported weights, trained elsewhere" if setting.preset == IMPORTED else f"preset {setting.preset}")
     parts.append(f"protocol {setting.protocol}" if setting.test else setting.protocol)
+    if setting.classes and setting.classes != KITTI_CLASSES:
+        parts.append(f"{len(setting.classes)} classes")
     # A protocol whose truth covers only some of the test set says how many frames it scored.
     scored = (sample.details["frames"] for sample in reversed(setting.samples) if "frames" in sample.details)
     if setting.test and (frames := next(scored, setting.test.frames)):

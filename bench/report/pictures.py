@@ -7,10 +7,10 @@ from zipfile import BadZipFile, ZipFile
 from pydantic import ValidationError
 
 from bench.errors import BenchError
-from bench.files import atomic
 from bench.schema.base import Model
 from bench.schema.records import Score
 from bench.store import Store
+from bench.support.files import atomic
 
 DEPTH_ERROR, PHOTO_ERROR = 0.5, 64
 """Where the error maps' colours end: a share of the true depth, and levels of 255."""

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from bench.report.settings import grouped
+from bench.report.grouping import grouped
 from bench.report.sheet import Block, Row
 
 

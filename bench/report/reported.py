@@ -51,7 +51,7 @@ def blocks(registry: Registry, name: str, cap: float | None) -> list[Block]:
             )
             for row in source.rows
         ]
-    columns = columns_for(registry.tables[name].columns, rows)
+    columns = columns_for(registry.tables[name].columns, (key for row in rows for key in row.cells))
     if all(source.digits is not None for source in sources):
         digits = max(source.digits or 0 for source in sources)
         columns = {key: column.model_copy(update={"digits": digits}) for key, column in columns.items()}

@@ -7,10 +7,10 @@ from functools import cache
 
 from pydantic import JsonValue
 
-from bench.files import digest
 from bench.report.sheet import with_cap
 from bench.schema.records import DataRef, Entry, Run, Score
 from bench.store import Store
+from bench.support.files import digest
 
 IMPORTED = "imported"
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.registry import Registry, given_files, lookup
-from bench.report.settings import DOMAINS, Setting
+from bench.registry.settings import is_rate, scaled, with_preset
+from bench.report.grouping import Setting
 from bench.report.sheet import assignments
-from bench.schema.methods import Domain, Settings, Sweep
+from bench.schema.methods import DOMAINS, Domain, Kind, Settings, Sweep
 from bench.schema.records import Entry
 from bench.schema.scoring import Benchmark
 from bench.schema.tables import Table
@@ -38,8 +39,10 @@ class Scope:
 
     @property
     def tested_on(self) -> Domain:
-        task = self.benchmark and self.registry.tasks.get(self.benchmark.task)
-        return "source" if self.benchmark and task and self.benchmark.data == task.source else "target"
+        return self.registry.tasks[self.benchmark.task].tested_on if self.benchmark else "target"
+
+    def kind(self, task: str) -> Kind | None:
+        return self.registry.tasks[task].kind if task in self.registry.tasks else None
 
     def holds(self, entry: Entry) -> bool:
         if entry.control or self.subject is None:
@@ -68,12 +71,12 @@ class Scope:
         """The values that the swept settings have when they are not set."""
         if not self.sweep or self.sweep.method not in self.registry.methods:
             return {}
-        budgets = self.registry.presets[preset].budgets if preset in self.registry.presets else {}
         values: Settings = {}
         for stage in self.registry.graph(self.sweep.method, task).values():
-            values |= stage.settings
-            for budget in stage.budgets:
-                values |= budgets.get(budget, {})
+            stage = with_preset(stage, self.registry.presets[preset]) if preset in self.registry.presets else stage
+            scale = stage.settings.get("lr_scale", 1)
+            assert isinstance(scale, int | float)
+            values |= {key: scaled(one, scale) if is_rate(key, one) else one for key, one in stage.settings.items()}
         return {key: values[key] for key in self.sweep.vary if key in values}
 
     def expected(self, task: str, preset: str | None) -> list[Identity]:
@@ -107,12 +110,20 @@ class Scope:
         if setting.test and setting.foreign_test and setting.test.spec != self.own_test_set(setting.task):
             where += ["--test", setting.test.spec]
         expected = self.expected(setting.task, setting.preset)
+        # Only planning knows the target's weather, and whether a method that is tied to one can run there.
+        variants = {row[0]: self.registry.methods[row[0]].tasks[setting.task] for row in expected}
+        expected = [row for row in expected if not variants[row[0]].weather]
         return [self.command(row, setting.task, where) for row in expected if row not in present]
 
     def own_test_set(self, task: str) -> str | None:
         """The benchmark's dataset, if it serves only for testing; a run is scored on it without being asked."""
         known = self.registry.tasks.get(task)
-        if self.benchmark and known and self.benchmark.data not in (known.source, known.target):
+        if (
+            self.benchmark
+            and known
+            and self.benchmark.takes != "any"
+            and self.benchmark.data not in (known.source, known.target)
+        ):
             return self.benchmark.data
         return None
 

@@ -2,12 +2,14 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import JsonValue
 
+from bench.schema.data import Classes
+from bench.schema.methods import Kind
 from bench.schema.records import Entry, Score
 from bench.schema.tables import Column
 
@@ -68,6 +70,10 @@ class Block:
     commands: list[str] = field(default_factory=list)
     """Each fills a missing row."""
     ranked_by: str | None = None
+    kind: Kind | None = None
+    """What its rows predict."""
+    classes: Classes = ()
+    """Those that were scored."""
 
 
 @dataclass
@@ -94,8 +100,15 @@ def with_cap(protocol: str, cap: float | None) -> str:
     return protocol if cap is None else f"{protocol}, cap {cap:g} m"
 
 
-def columns_for(declared: Mapping[str, Column], rows: list[Row]) -> dict[str, Column]:
-    """The declared columns that some row has, then any others that the rows bring."""
-    present = dict.fromkeys(key for row in rows for key in row.cells)
-    known = {key: column for key, column in declared.items() if key in present}
-    return known | {key: Column(label=key) for key in present if key not in declared}
+def columns_for(declared: Mapping[str, Column], metrics: Iterable[str]) -> dict[str, Column]:
+    """The declared columns of these metrics, then plain ones for the others."""
+    present = dict.fromkeys(metrics)
+    known: dict[str, Column] = {}
+    for key, column in declared.items():
+        if key in present:
+            known[key] = column
+        elif key.endswith("*"):
+            for metric in (one for one in present if one.startswith(key[:-1]) and one not in declared):
+                name = metric.removeprefix(key[:-1]).replace("_", " ")
+                known[metric] = column.model_copy(update={"label": name[:1].upper() + name[1:]})
+    return known | {key: Column(label=key) for key in present if key not in known}

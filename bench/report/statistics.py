@@ -5,8 +5,8 @@ For one table row, whose samples are `seeds`: `interval(measurements(store, seed
 
 import csv
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from statistics import fmean, variance
 from typing import Any
@@ -69,6 +69,8 @@ class Measurement:
 
     metrics: Mapping[str, float | None]
     per_image: Sequence[Mapping[str, Any]]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The protocol's, which say how the per-image values were summed up."""
 
     @cached_property
     def units(self) -> list[tuple[str, str]]:
@@ -80,27 +82,28 @@ class Measurement:
         """None unless the per-image values give back the score, which those of a distribution distance cannot."""
         if (score := self.metrics.get(metric)) is None or not self.per_image:
             return None
+        if (terms := self._terms(metric)) is None:
+            return None
         numbers = {unit: number for number, unit in enumerate(dict.fromkeys(self.units))}
-        rows = [numbers[unit] for unit in self.units]
-        for parts in self._definitions(metric):
-            sums = np.zeros((len(numbers), 3, parts[0].shape[1]))
-            np.add.at(sums, rows, np.stack(parts, 1))
-            if math.isclose((found := Ratios(*sums.swapaxes(0, 1))).value, score, rel_tol=1e-9, abs_tol=1e-12):
-                return found
-        return None
+        sums = np.zeros((len(numbers), 3, terms[0].shape[1]))
+        np.add.at(sums, [numbers[unit] for unit in self.units], np.stack(terms, 1))
+        found = Ratios(*sums.swapaxes(0, 1))
+        return found if math.isclose(found.value, score, rel_tol=1e-9, abs_tol=1e-12) else None
 
-    def _definitions(self, metric: str) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each frame's terms, for each way in which a scorer may have summed them up."""
+    def _terms(self, metric: str) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Each frame's part in an IoU over the whole set, or else in a mean over frames."""
         keys = self.per_image[0]
         classes = [key.removeprefix("tp_") for key in keys if key.startswith("tp_")]
-        if counted := [name for name in classes if metric in ("miou", f"iou_{name}")]:
+        counted = [name for name in classes if metric in ("miou", f"iou_{name}")]
+        if counted and self.options.get("average") != "image":
             tp, fp, fn = (self._columns([f"{kind}_{name}" for name in counted]) for kind in ("tp", "fp", "fn"))
-            yield 100 * tp, tp + fp + fn, tp + fn
+            return 100 * tp, tp + fp + fn, tp + fp + fn if self.options.get("absent") == "zero" else tp + fn
         averaged = [f"iou_{name}" for name in classes] if metric == "miou_pooled" else [metric]
-        if all(key in keys for key in averaged):
-            values = self._columns(averaged)
-            counts = np.isfinite(values).sum(1, keepdims=True)
-            yield np.nansum(values, 1, keepdims=True), counts, counts
+        if not all(key in keys for key in averaged):
+            return None
+        values = self._columns(averaged)
+        counts = np.isfinite(values).sum(1, keepdims=True)
+        return np.nansum(values, 1, keepdims=True), counts, counts
 
     def _columns(self, keys: Sequence[str]) -> np.ndarray:
         return np.array(
@@ -116,7 +119,7 @@ def measurements(store: Store, seeds: Sequence[Sample]) -> list[Measurement]:
         if score and (path := store.score_folder(score.stage, score.id) / "per_image.csv").exists():
             with path.open(encoding="utf-8-sig", newline="") as file:
                 rows = list(csv.DictReader(file))
-        found.append(Measurement(sample.metrics, rows))
+        found.append(Measurement(sample.metrics, rows, score.options if score else {}))
     return found
 
 

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 import click
 
 from bench.errors import BenchError
-from bench.files import write_text
 from bench.registry import Registry, lookup
 from bench.report import latex, measured, reported, samples, spreadsheet, text
+from bench.report.grouping import settings
 from bench.report.scope import Scope
-from bench.report.settings import settings
-from bench.report.sheet import Sheet
+from bench.report.sheet import Block, Sheet
 from bench.schema.scoring import Benchmark
 from bench.store import Store
+from bench.support.console import notice
+from bench.support.files import write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,40 +63,94 @@ def views(registry: Registry, cap: float | None, protocol: str | None) -> list[t
     return found
 
 
+def benchmarks_shown(registry: Registry, name: str, cap: float | None, protocol: str | None) -> list[str]:
+    """The table's own benchmark, and those of its further ones that have this protocol and take a cap alike."""
+    table = registry.tables[name]
+    further = [
+        key
+        for key in table.also
+        if protocol in registry.benchmarks[key].protocols and bool(registry.benchmarks[key].caps) == bool(cap)
+    ]
+    return [table.benchmark, *further] if table.benchmark else []
+
+
 def on_demand(
     registry: Registry, store: Store, name: str, cap: float | None, protocol: str | None
-) -> tuple[str, str, float | None] | None:
-    """The benchmark, protocol and cap to score first, if they are not the standard ones and an entry lacks them."""
+) -> list[tuple[str, str, float | None]]:
+    """Each benchmark, protocol and cap to score first: those that are not standard, and that an entry lacks."""
     cap, protocol = resolve(registry, name, cap, protocol)
-    benchmark = registry.tables[name].benchmark
     standard = cap in standard_caps(registry, name) and protocol == resolve(registry, name, None, None)[1]
-    if standard or benchmark is None or protocol is None:
-        return None
-    scored = all(sample.metrics for sample in samples.scores(store, benchmark, protocol, cap))
-    return None if scored else (benchmark, protocol, cap)
+    if standard or protocol is None:
+        return []
+    return [
+        (benchmark, protocol, cap)
+        for benchmark in benchmarks_shown(registry, name, cap, protocol)
+        if not all(sample.metrics for sample in samples.scores(store, benchmark, protocol, cap))
+    ]
 
 
-def build(registry: Registry, store: Store, name: str, cap: float | None = None, protocol: str | None = None) -> Sheet:
-    """The table of what the store holds now. Nothing is scored or written."""
+def with_rows(registry: Registry, store: Store, name: str) -> str:
+    """The table to show for a name: its task's general one, if this is the task's first and only that has rows."""
+    if (benchmark := benchmark_of(registry, name)) is None or benchmark.takes != "published":
+        return name
+    own = [key for key, other in registry.benchmarks.items() if other.task == benchmark.task]
+    entered = {entry.benchmark for entry in store.entries()}
+    general = [
+        key for key in own if registry.benchmarks[key].takes == "any" and key in entered & registry.tables.keys()
+    ]
+    if name != own[0] or name in entered or not general:
+        return name
+    notice(f"Nothing is measured on {benchmark.data} itself, so this is the table '{general[0]}'.")
+    return general[0]
+
+
+def build(
+    registry: Registry,
+    store: Store,
+    name: str,
+    cap: float | None = None,
+    protocol: str | None = None,
+    repeats: bool = True,
+) -> Sheet:
+    """The table of what the store holds now. Nothing is scored or written.
+
+    Without `repeats`, it leaves out the benchmarks that have tables of their own.
+    """
     cap, protocol = resolve(registry, name, cap, protocol)
     table = registry.tables[name]
     scope = Scope(registry, table, store.root)
-    found = (
-        samples.scores(store, table.benchmark, protocol, cap) if table.benchmark and protocol else samples.costs(store)
-    )
-    found = [sample for sample in found if scope.holds(sample.entry)]
-    blocks = [measured.block(scope, setting) for setting in settings(found, scope.tested_on)]
-    if scope.benchmark and protocol and scope.benchmark.protocols[protocol].diagnostic:
-        for block in blocks:
+    blocks = [] if table.benchmark else _blocks(scope, samples.costs(store))
+    for benchmark in benchmarks_shown(registry, name, cap, protocol):
+        assert protocol
+        if benchmark != table.benchmark and not repeats and benchmark in registry.tables:
+            continue
+        found = samples.scores(store, benchmark, protocol, cap)
+        if benchmark != table.benchmark:
+            found = [replace(sample, protocol=f"{benchmark} {sample.protocol}") for sample in found]
+        own = _blocks(replace(scope, table=table.model_copy(update={"benchmark": benchmark})), found)
+        for block in own if registry.benchmarks[benchmark].protocols[protocol].diagnostic else ():
             block.heading += "; a diagnostic that fits the predictions to the test labels, not a result"
+        blocks += own
+    commands = [] if blocks else scope.first_commands()
     blocks += reported.blocks(registry, name, cap)
 
-    metrics = [key for key, column in table.columns.items() if not column.optional]
+    metrics = [key for key, column in table.columns.items() if not column.optional and not key.endswith("*")]
     metrics = list(dict.fromkeys(metrics + [key for block in blocks for key in block.columns]))
     stem = name if cap is None else f"{name}-{cap:g}m"
     if protocol != resolve(registry, name, None, None)[1]:
         stem += f"-{protocol}"
-    return Sheet(stem, table.title, metrics, blocks, [] if found else scope.first_commands())
+    return Sheet(stem, table.title, metrics, blocks, commands)
+
+
+def _blocks(scope: Scope, found: list[samples.Sample]) -> list[Block]:
+    held = [sample for sample in found if scope.holds(sample.entry)]
+    return [measured.block(scope, setting) for setting in settings(held, scope.tested_on)]
+
+
+def showing(registry: Registry, benchmark: str) -> str | None:
+    """The main table of a benchmark: the one of its name, or else the first that has its blocks."""
+    tables = {name: table for name, table in registry.tables.items() if benchmark in (table.benchmark, *table.also)}
+    return benchmark if benchmark in tables else next(iter(tables), None)
 
 
 def show(sheet: Sheet, ranked: bool = False) -> None:

@@ -10,8 +10,8 @@ from itertools import zip_longest
 import click
 from rich.cells import cell_len
 
+from bench.report.grouping import grouped
 from bench.report.layout import Figure, Footnotes, directions, legend, lines, panels
-from bench.report.settings import grouped
 from bench.report.sheet import Block, Sheet
 
 INDENT = "  "

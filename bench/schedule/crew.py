@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bench.errors import BenchError
-from bench.plan import Plan
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning.plan import Plan
 
 SMALL_PRESETS = {"tiny", "small"}  # their networks gain almost nothing from a second thread
 MANY_STAGES, FEW_STEPS = 4, 10

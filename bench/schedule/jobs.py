@@ -9,13 +9,13 @@ from typing import Any
 
 import submitit
 
-from bench import comparison
 from bench.errors import BenchError
-from bench.plan import Job, Plan
+from bench.pipeline import publishing
+from bench.pipeline.session import Session
+from bench.planning.graph import reason
+from bench.planning.plan import Job, Plan
 from bench.schedule import queue
-from bench.schedule.graph import reason
 from bench.schedule.stopping import Stopper
-from bench.session import Session
 
 
 @dataclass
@@ -67,7 +67,7 @@ def score(plans: Sequence[Plan], table: str | None, session: Session) -> None:
                 return f"{folder.path.name}: {why or status}"
         return None
 
-    comparison.conclude(session, plans, table, ((plan, failure(plan)) for plan in plans))
+    publishing.conclude(session, plans, table, ((plan, failure(plan)) for plan in plans))
 
 
 def _check_unedited(session: Session, code: Mapping[str, str]) -> None:

@@ -10,14 +10,14 @@ from typing import Any
 
 from rich.progress import TaskID
 
-from bench.console import console, notice, progress_bar
-from bench.plan import Job
+from bench.pipeline.session import Session
+from bench.planning.graph import Graph, Outcome, reason
+from bench.planning.plan import Job
 from bench.schedule import worker
 from bench.schedule.crew import Crew
-from bench.schedule.graph import Graph, Outcome, reason
 from bench.schedule.packing import pack
 from bench.schedule.stopping import leave
-from bench.session import Session
+from bench.support.console import console, notice, progress_bar
 
 
 def train(session: Session, jobs: Mapping[str, Job], crew: Crew) -> Generator[Outcome, None, None]:

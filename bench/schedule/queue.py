@@ -5,8 +5,8 @@ from pathlib import Path
 from shutil import which
 
 from bench.errors import BenchError
-from bench.files import digest
 from bench.store import StageFolder, Store
+from bench.support.files import digest
 
 
 def job_name(store: Store, key: str) -> str:

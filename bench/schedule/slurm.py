@@ -11,15 +11,15 @@ from typing import Any
 
 from filelock import FileLock
 
-from bench import pipeline
-from bench.console import notice
 from bench.errors import BenchError, unknown
-from bench.files import digest
-from bench.plan import Plan
+from bench.pipeline import training
+from bench.pipeline.session import Session
+from bench.planning.graph import parents
+from bench.planning.plan import Plan
 from bench.schedule import queue
-from bench.schedule.graph import parents
 from bench.schedule.packing import pack
-from bench.session import Session
+from bench.support.console import notice
+from bench.support.files import digest
 
 DEFAULTS = {"time": 480, "cpus_per_task": 4, "mem": "32G", "max_num_timeout": 100}
 GPU_KEYS = {"gres", "gpus_per_node", "gpus_per_task"}
@@ -72,7 +72,7 @@ def submit(session: Session, plans: Sequence[Plan], table: str | None, chosen: M
     (store.root / "slurm").mkdir(parents=True, exist_ok=True)
     with FileLock(store.root / "slurm" / "lock"):
         ids = queue.submitted(store)  # before looking at the stages, so that one that ends meanwhile is in either
-        missing = pipeline.pending(session, plans)
+        missing = training.pending(session, plans)
         new = {key: job for key, job in missing.items() if key not in ids}
         if new and last in ids:  # it would not wait for the new jobs
             subprocess.run(["scancel", ids.pop(last)], capture_output=True)

@@ -9,10 +9,10 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from bench import registry
-from bench.console import console
-from bench.schedule.graph import reason
+from bench.planning.graph import reason
 from bench.schedule.stopping import Stopper
 from bench.store import Store
+from bench.support.console import console
 
 GRACE_SECONDS = 120  # to end a step and save it
 

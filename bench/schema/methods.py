@@ -1,12 +1,16 @@
 """Tasks, presets, stages and methods, as a registry file declares them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from bench.schema.base import ImportPath, Model, Name
 
 Domain = Literal["source", "target"]
+DOMAINS: tuple[Domain, Domain] = ("source", "target")
+Kind = Literal["image", "depth", "classes"]
+"""What is predicted: a photo, metres, or a class for each pixel."""
+TRUTH: dict[Kind, str | None] = {"image": None, "depth": "depth", "classes": "label"}
 Settings = dict[str, JsonValue]
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=16)]
@@ -49,13 +53,48 @@ IMPLIED_RECIPE: Settings = {
 
 
 class Task(Model):
+    kind: Kind = "image"
     source: Name
     target: Name
     """The registered datasets that stand in for --source and --target."""
     truth: str | None = None
-    """The source field that supervised stages read."""
+    """The source field that supervised stages read. It and the kind each follow from the other."""
+    like: Name | None = None
+    """A task whose methods serve this one too, and whose kind, truth and settings it starts from."""
+    classes: Name | None = None
+    """The class set to train on, if not the source's own."""
     settings: Settings = Field(default_factory=dict)
     """Given to supervised stages."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_and_truth(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.keys() & {"kind", "truth"}:
+            kind = next((kind for kind, truth in TRUTH.items() if truth == fields.get("truth")), "image")
+            truth = next((truth for kind, truth in TRUTH.items() if kind == fields.get("kind")), None)
+            return {"kind": kind, "truth": truth} | fields
+        return fields
+
+    def dataset(self, domain: Domain) -> str:
+        return self.source if domain == "source" else self.target
+
+    @property
+    def tested_on(self) -> Domain:
+        """A translator is given held-out pictures of the source, and an adapted model those of the target."""
+        return "target" if self.truth else "source"
+
+
+class Defaults(Model):
+    """What commands take where the user names nothing. The built-in plugin declares them."""
+
+    demo_preset: Name = "none"
+    """For generated scenes alone, and for `bench plugin check`."""
+    cpu_preset: Name = "none"
+    full_preset: Name = "none"
+    """For real data on a GPU, and for weights that were trained elsewhere."""
+    unchanged: Name = "none"
+    """The method that returns its input, which is the control of a stress test."""
+    stress_translator: Name = "none"
 
 
 class DemoData(Model):
@@ -67,6 +106,8 @@ class DemoData(Model):
 class Preset(Model):
     description: str
     demo: DemoData
+    light: bool = False
+    """Its networks gain almost nothing from a second thread, so on a CPU its stages train side by side."""
     budgets: dict[Name, Settings] = Field(default_factory=dict)
     """Each replaces settings of the stages that name it."""
 
@@ -83,7 +124,13 @@ class Stage(Model):
     """Constructor arguments from earlier stages: `stage` for its objective, `stage.name` for one of its modules."""
     two_way: bool = False
     """Has `to_target` and `to_source`, so it can be another method's translator."""
+    kind: Kind | None = None
+    """What its `predict` gives, if not what the task's methods do. A two-way stage gives an image."""
+    camera: bool = False
+    """Its training reads `camera` from the source's views."""
     settings: Settings = Field(default_factory=dict)
+    params: Settings = Field(default_factory=dict)
+    """Settings that go to the objective whatever they are called, even `margin` or `depth`."""
     choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
 
@@ -95,6 +142,8 @@ class Variant(Model):
     """Whether a bare `bench compare` includes it."""
     stages: dict[Name, dict[str, JsonValue]] = Field(min_length=1)
     """The fields of a Stage, over those of the shared stage that `use` names."""
+    weather: Name | None = None
+    """The only weather that it can make. It joins a comparison by itself only where the target has that."""
     without_pairs: "Variant | None" = None
     """What to train instead where the data has no aligned twins."""
     importer: ImportPath | None = None
@@ -111,6 +160,8 @@ class Method(Model):
     description: str = ""
     control: bool = False
     """A reference point, such as the unchanged input, and not a contender."""
+    optical: bool = False
+    """It is an optical model of fog: its setting `visibility` is in metres, and a strength is a density."""
     tasks: dict[Name, Variant] = Field(min_length=1)
     ablations: dict[Name, Ablation] = Field(default_factory=dict)
 

@@ -7,9 +7,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue
 
-from bench.files import digest
 from bench.schema.base import ImportPath, Model, Name, without
-from bench.schema.methods import IMPLIED_RECIPE, Domain, Recipe, Settings
+from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, Camera, Classes
+from bench.schema.methods import IMPLIED_RECIPE, Domain, Kind, Recipe, Settings
+from bench.support.files import digest
 
 FORMAT = 2
 
@@ -72,6 +73,12 @@ class StageConfig(Model):
     inputs: dict[str, Input] = Field(default_factory=dict)
     depth: DepthSource | None = None
     """Set if the stage, or its `predict`, reads the field `guide`."""
+    kind: Kind | None = None
+    """What its `predict` gives. Format 1 has none: see `Workspace.stored_config`."""
+    classes: Classes = KITTI_CLASSES
+    """Those of the labels that it reads, and of the logits that it predicts."""
+    camera: Camera = KITTI_CAMERA
+    """The source's, if its training reads that."""
 
     @cached_property
     def id(self) -> str:
@@ -80,7 +87,8 @@ class StageConfig(Model):
     def identify(self, seed: int) -> str:
         """The id that the stage would have if it and its ancestors had this seed."""
         inputs = {argument: [given.stage.identify(seed), given.module] for argument, given in self.inputs.items()}
-        own = self.model_dump(mode="json", exclude={"format", "name", "seed", "inputs", "depth"})
+        own = self.model_dump(mode="json", exclude={"format", "name", "seed", "inputs", "depth", "kind"})
+        own = without(own, {"classes": list(KITTI_CLASSES), "camera": list(KITTI_CAMERA)})
         own["recipe"] = without(own["recipe"], IMPLIED_RECIPE)
         return digest([own, seed, inputs, self.depth and self.depth.id])
 

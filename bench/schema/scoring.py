@@ -1,5 +1,7 @@
 """Benchmarks and their protocols, as a registry file declares them."""
 
+from typing import Literal
+
 from pydantic import Field, JsonValue
 
 from bench.schema.base import ImportPath, Model, Name, without
@@ -32,8 +34,17 @@ class Benchmark(Model):
     """A test set and the ways to score on it. The first protocol is the default."""
 
     task: Name
-    data: Name
+    data: Name | None = None
     """The registered dataset that it tests on."""
+    takes: Literal["stand-ins", "published", "any"] = "stand-ins"
+    """Which test sets it scores.
+
+    | stand-ins | The one registered as `data`, and if that is the task's own, whatever is given in its place |
+    | published | Only the dataset of that name in its publisher's layout                                     |
+    | any       | Every one that no benchmark of the task takes as published                                  |
+    """
+    classes: Name | None = None
+    """The class set in which labels are read, if not the dataset's own. A model must predict all of it."""
     caps: tuple[float, ...] = ()
     """Depth caps in metres that every run is scored at; each is the option `cap`."""
     protocols: dict[Name, Protocol] = Field(min_length=1)

@@ -25,9 +25,14 @@ class Table(Model):
     """Names no dataset: each block says what it was measured on."""
     benchmark: Name | None = None
     """Without one, the table shows the cost of every task's methods."""
+    also: tuple[Name, ...] = ()
+    """Further benchmarks with the same metrics, whose blocks follow."""
     columns: dict[str, Column] = Field(min_length=1)
+    """A key that ends in `*` stands for every metric that starts so, and is labelled by the rest of its name."""
     rank_by: tuple[str, ...] = ()
     """The main metric is the first of these that a block has values for."""
+    worst_by: tuple[str, ...] = ()
+    """Per-image values that pick a run's worst frames, where single frames have none of `rank_by`."""
     ablations: Name | None = None
     """Keep to this method, its ablations and the controls."""
     sweep: Name | None = None

@@ -13,7 +13,6 @@ from pydantic import BaseModel, ValidationError
 
 from bench import scoring
 from bench.apply.footage import Footage
-from bench.console import notice
 from bench.data.dataset import Frame
 from bench.data.layouts import LAYOUTS
 from bench.data.text import read_json
@@ -22,6 +21,7 @@ from bench.registry import Registry, explain
 from bench.schema import scoring as schema
 from bench.schema.stress import Kind
 from bench.stress.perception import Detections, Seen
+from bench.support.console import notice
 
 METRICS: dict[Kind, tuple[str, ...]] = {
     "depth": ("d1", "abs_rel"),
@@ -48,7 +48,7 @@ def dataset_labels(registry: Registry, footage: Footage, kind: Kind) -> Labels |
     benchmarks = {name: one for name, one in registry.benchmarks.items() if one.task == kind}
     if footage.dataset is None or not benchmarks:
         return None
-    roles = [role for layout in LAYOUTS if layout.recognise(footage.dataset.root) for role in layout.roles]
+    roles = [role for layout in LAYOUTS if layout.recognise(footage.dataset.root) for role in layout.names]
     name = next((name for name, one in benchmarks.items() if one.data in roles), next(iter(benchmarks)))
     protocol_name, protocol = scoring.protocols(benchmarks[name])[0]
     frames = footage.stills.frames

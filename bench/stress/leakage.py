@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from bench import runs
 from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Stills
-from bench.console import notice
 from bench.data.checks import require
 from bench.data.dataset import Dataset, Field, Frame
 from bench.data.fingerprint import field_digests, fingerprint, photo_digests
 from bench.data.splits import SPLITS
 from bench.data.video import read_frame
 from bench.errors import BenchError
+from bench.pipeline.session import Session
+from bench.planning import runs
 from bench.schema.methods import Domain
 from bench.schema.records import Entry
 from bench.scoring import has
-from bench.session import Session
+from bench.support.console import notice
 
 
 def leave_out_trained(session: Session, footage: Footage, choices: Iterable[Choice], split: str | None) -> None:
@@ -88,11 +88,10 @@ def _from_dataset(session: Session, entry: Entry, domain: Domain, footage: Foota
     dataset may have been in that split, and if the dataset is gone, the input may be it under another name.
     """
     data = entry.data[domain]
-    preset = entry.preset if entry.preset in session.registry.presets else "paper"
     opened: dict[str, Dataset] = {}
     for spec in data.spec, str(footage.path.resolve()):
         with suppress(BenchError):
-            opened[spec] = session.domains(entry.task, {domain: spec}, preset).dataset(domain)
+            opened[spec] = session.domains_of(entry).open(spec, domain)
             frames = require(opened[spec], "train", ["image"])
             only_pairs = data.id is None and spec == data.spec  # such a side has no fingerprint
             if only_pairs or data.id == fingerprint(frames, "image"):

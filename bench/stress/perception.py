@@ -14,8 +14,9 @@ import torch
 from bench.data.resize import resize_map
 from bench.engine.device import Device
 from bench.errors import BenchError
-from bench.hub import model_folder
+from bench.metrics.precision import true_float32
 from bench.schema.stress import Kind
+from bench.support.hub import model_folder
 
 RETURNS = (
     "Return float depth in metres (height x width), integer classes from 0 to 255 (height x width), or a dictionary "
@@ -54,7 +55,7 @@ def detector(spec: str, device: Device) -> Perceive:
     try:
         processor = AutoImageProcessor.from_pretrained(folder)
         model, loading = AutoModelForObjectDetection.from_pretrained(
-            folder, use_safetensors=True, output_loading_info=True
+            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True
         )
     except (OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
@@ -65,7 +66,7 @@ def detector(spec: str, device: Device) -> Perceive:
 
     def detect(photo: np.ndarray) -> Detections:
         inputs = processor(photo.copy(), return_tensors="pt", input_data_format="channels_last").to(device.where)
-        with torch.no_grad():
+        with torch.no_grad(), true_float32():
             (found,) = processor.post_process_object_detection(model(**inputs), 0.0, [photo.shape[:2]])
         names = [model.config.id2label[label] for label in found["labels"].tolist()]
         return Detections(_array(found["boxes"]), _array(found["scores"]), np.array(names, str))

@@ -5,18 +5,20 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bench.data.colours import CLASS_COLOURS, paint
-from bench.data.dataset import CLASSES
+from bench.data.colours import paint, palette
 from bench.data.resize import resize_map, resize_photo
-from bench.files import atomic
+from bench.schema.data import KITTI_CLASSES
 from bench.schema.stress import LABELS, Stress
 from bench.stress.agreement import CONFIDENT
 from bench.stress.perception import Detections, Seen
+from bench.support.files import atomic
 
 WIDTH = 640
 BOX = (255, 214, 0)
 # A user's function may have more classes than the benchmark.
-COLOURS = np.concatenate([CLASS_COLOURS[: len(CLASSES)], np.random.default_rng(0).integers(256, size=(244, 3))])
+COLOURS = np.concatenate(
+    [palette(KITTI_CLASSES)[: len(KITTI_CLASSES)], np.random.default_rng(0).integers(256, size=(244, 3))]
+)
 
 
 def compared(clear: np.ndarray, seen_clear: Seen, translated: np.ndarray, seen_translated: Seen) -> Image.Image:
@@ -30,7 +32,9 @@ def _panel(photo: np.ndarray, seen: Seen) -> np.ndarray:
     small = resize_photo(photo, size)
     if not isinstance(seen, Detections):
         values = resize_map(seen, size)
-        return np.vstack([small, paint(values) if values.dtype.kind == "f" else COLOURS[values].astype(np.uint8)])
+        return np.vstack(
+            [small, paint(values, "depth") if values.dtype.kind == "f" else COLOURS[values].astype(np.uint8)]
+        )
     picture = Image.fromarray(small)
     draw = ImageDraw.Draw(picture)
     for box, _, label in zip(*seen.above(CONFIDENT), strict=True):

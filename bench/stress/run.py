@@ -7,15 +7,15 @@ from bench.apply.footage import Footage
 from bench.apply.runner import Runner
 from bench.data.video import frame_name
 from bench.engine.model import Model
-from bench.files import atomic, digest, write_text
+from bench.pipeline.session import Session
 from bench.report import page
 from bench.schema.stress import Stress, WorstFrame
-from bench.session import Session
 from bench.store import as_cell, write_record
 from bench.stress import perception, pictures
 from bench.stress.accuracy import METRICS, coco_labels
 from bench.stress.setup import CONTROL, Setup, is_function
 from bench.stress.trial import Trial
+from bench.support.files import atomic, digest, write_text
 
 
 def run(session: Session, setup: Setup, every: int, boxes: Path | None, full_resolution: bool) -> tuple[Stress, Path]:

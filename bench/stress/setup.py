@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench import settings
 from bench.apply.choice import Choice, choose, with_depth
 from bench.apply.footage import Footage, Stills, open_footage
 from bench.errors import BenchError, unknown
-from bench.hub import model_folder
-from bench.selection import Selection, split_name, task_of
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning.selection import Selection, split_name, task_of
+from bench.registry import settings
 from bench.stress.leakage import leave_out_trained
+from bench.support.hub import model_folder
 
 CONTROL = "identity"
 DETECTOR = "facebook/detr-resnet-50"

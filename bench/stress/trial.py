@@ -8,15 +8,15 @@ from PIL import Image
 
 from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Shot
-from bench.apply.overlap import overlapped
 from bench.apply.runner import Outcome, Runner
-from bench.console import track
+from bench.apply.threads import overlapped
 from bench.errors import BenchError
+from bench.pipeline.session import Session
 from bench.schema.stress import Condition, Kind
-from bench.session import Session
 from bench.stress import agreement, pictures
 from bench.stress.accuracy import METRICS, Labels, Tally, dataset_labels
 from bench.stress.perception import Perceive, Seen, kind_of
+from bench.support.console import track
 
 WORST = 6
 

@@ -1,4 +1,4 @@
-"""Semantic segmentation into the 12 scored classes."""
+"""Semantic segmentation into the stage's classes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bench.api import Setup, View
-from bench.data.dataset import CLASSES, IGNORE
+from bench.data.dataset import IGNORE
 from bench.tasks.depth import masked_mean
 from bench.tasks.network import TaskNetwork
 
@@ -17,7 +17,7 @@ class SegmentationNetwork(TaskNetwork):
     """`tanh_logits` squashes the logits as DACL's code does, which keeps every probability far below 1."""
 
     def __init__(self, setup: Setup, *, tanh_logits: bool, **network: Any) -> None:
-        super().__init__(setup, len(CLASSES), **network)
+        super().__init__(setup, len(setup.classes), **network)
         self.tanh_logits = tanh_logits
 
     def decode(self, maps: Sequence[Tensor]) -> list[Tensor]:

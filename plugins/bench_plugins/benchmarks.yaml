@@ -1,9 +1,37 @@
 # Test sets and the ways to score on them; the first protocol is the default. docs/protocols.md explains each option.
 
+# In the order of their values. A class without a colour has the one that another set gives it.
+classes:
+  cityscapes:
+    road: "#804080"
+    sidewalk: "#f423e8"
+    building: "#464646"
+    wall: "#66669c"
+    fence: "#be9999"
+    pole: "#999999"
+    traffic_light: "#faaa1e"
+    traffic_sign: "#dcdc00"
+    vegetation: "#6b8e23"
+    terrain: "#98fb98"
+    sky: "#4682b4"
+    person: "#dc143c"
+    rider: "#ff0000"
+    car: "#00008e"
+    truck: "#000046"
+    bus: "#003c64"
+    train: "#005064"
+    motorcycle: "#0000e6"
+    bicycle: "#770b20"
+  synthia: {road, sidewalk, building, wall, fence, pole, traffic_light, traffic_sign, vegetation, sky, person, rider, car, bus,
+    motorcycle, bicycle}
+  kitti: {car, building, guard_rail: "#b4a5b4", pole, road, sky, terrain, traffic_light, traffic_sign, truck, van: "#003c64",
+    vegetation}
+
 benchmarks:
   kitti-depth:
     task: depth
     data: kitti
+    takes: published
     caps: [80, 50]
     protocols:
       default: &depth
@@ -58,6 +86,7 @@ benchmarks:
   kitti-stereo:
     task: depth
     data: kitti-stereo
+    takes: published
     caps: [80]
     protocols:
       default:
@@ -70,9 +99,26 @@ benchmarks:
         options: {<<: *stereo, resize: inverse}
       dacl: {<<: *depth, description: "DACL's code; Garg's crop, and ground truth beyond the cap is dropped"}
 
+  depth:
+    task: depth
+    takes: any
+    caps: [80, 50]
+    protocols:
+      default:
+        <<: *depth
+        description: The whole image, no scaling
+        options: {<<: *eigen, crop: none}
+      median-scaled:
+        <<: *depth
+        description: Each prediction is scaled to the median of its ground truth
+        diagnostic: true
+        options: {<<: *eigen, crop: none, scale: median}
+
   kitti-seg:
     task: segmentation
     data: kitti-semantics
+    takes: published
+    classes: kitti
     protocols:
       default:
         description: One confusion matrix at the labels' size; other classes are ignored
@@ -84,6 +130,27 @@ benchmarks:
         scorer: bench.metrics.segmentation:Segmentation
         reads: [label]
         options: {size: [192, 640], unscored: count, average: image}
+
+  segmentation:
+    task: segmentation
+    data: cityscapes
+    takes: any
+    protocols: &cityscapes
+      default: &iou
+        description: As Cityscapes' scripts; one confusion matrix at the labels' size
+        scorer: bench.metrics.segmentation:Segmentation
+        reads: [label]
+        options: &confusion {size: null, unscored: ignore, average: dataset, absent: zero}
+      synthia-13:
+        <<: *iou
+        description: The mean over the 13 classes that papers on SYNTHIA also report
+        options: {<<: *confusion, without: [wall, fence, pole, terrain, truck, train]}
+
+  foggy-driving:
+    task: segmentation
+    data: foggy-driving
+    takes: published
+    protocols: *cityscapes
 
   translation:
     task: translation

@@ -20,6 +20,13 @@ tables:
     rank_by: [abs_rel]
     columns: *depth
 
+  depth:
+    title: Monocular depth, by test set
+    benchmark: depth
+    also: [kitti-depth, kitti-stereo]
+    rank_by: [abs_rel]
+    columns: *depth
+
   kitti-seg:
     title: Semantic segmentation, IoU in percent
     benchmark: kitti-seg
@@ -40,11 +47,21 @@ tables:
       miou: {label: mIoU, <<: *iou}
       miou_pooled: {label: Pooled mIoU, optional: true, <<: *iou}
 
+  segmentation:
+    title: Semantic segmentation by test set, IoU in percent
+    benchmark: segmentation
+    also: [foggy-driving, kitti-seg]
+    rank_by: [miou]
+    columns:
+      iou_*: {label: IoU, <<: *iou}
+      miou: {label: mIoU, <<: *iou}
+
   translation: &translation
     title: Image translation
     benchmark: translation
     # Likeness to the input is not among these, because doing nothing wins it.
     rank_by: [fid, fd_dinov2, psnr_pair, kid]
+    worst_by: [structure]  # without twins, lost structure marks a failed translation; distance from the input does not
     columns:
       psnr_input: {label: PSNR input, better: higher, digits: 2}
       ssim_input: {label: SSIM input, better: higher}

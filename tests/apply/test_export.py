@@ -4,10 +4,10 @@ import sys
 import numpy as np
 import pytest
 
-from bench import runs
 from bench.engine.model import Model
-from bench.selection import Selection
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning import runs
+from bench.planning.selection import Selection
 
 
 def model_of(results, method):

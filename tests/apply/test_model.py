@@ -3,12 +3,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bench import runs
 from bench.api import Objective
 from bench.apply.steady import Steady
 from bench.engine.model import Model
-from bench.selection import Selection
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning import runs
+from bench.planning.selection import Selection
 
 
 def loaded(results, method, task=None, full_resolution=False):

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from bench import runs
 from bench.errors import BenchError
-from bench.selection import Selection
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning import runs
+from bench.planning.selection import Selection
 
 
 def test_several_runs_are_listed_until_the_options_leave_one(bench, trained, picture, tmp_path):
@@ -55,7 +55,9 @@ def test_a_missing_run_or_a_wrong_task_says_what_to_do(bench):
 def test_what_trains_nothing_needs_no_store_and_choosing_needs_no_torch(results):
     script = """
 import sys, pathlib
-from bench import runs, selection, session
+from bench.planning import runs
+from bench.planning import selection
+from bench.pipeline import session
 session = session.Session(pathlib.Path(sys.argv[1]))
 entry = runs.choose(session, "physical-fog", selection.Selection(settings={"visibility": "40"}))
 print(runs.config_of(session, entry).params["visibility"], "torch" in sys.modules)

@@ -3,14 +3,14 @@ import numpy as np
 import pytest
 import torch
 
-from bench import guides
 from bench.apply.depth import ClipDepth
 from bench.apply.footage import Movie
-from bench.apply.overlap import overlapped
+from bench.apply.threads import overlapped
 from bench.data import video
 from bench.data.cache import CachedField
 from bench.data.layouts.folders import open_videos
-from bench.session import Session
+from bench.pipeline.session import Session
+from bench.planning import depth_sources
 
 
 def frames_of(path):
@@ -158,6 +158,6 @@ def test_a_guided_translator_trains_on_videos(bench, trained, clip, scene, tmp_p
     assert decodes.count(clear) < 6 * 40
     assert "video" in bench("data", "check", "clear").output
     session = Session(trained)
-    source = guides.resolve(session.registry, session.store, "source-only")
-    first, second = guides.attach(session.catalog.open("clear", None).frames("train"), source)[:2]
+    source = depth_sources.resolve(session.registry, session.store, "source-only")
+    first, second = depth_sources.attach(session.catalog.open("clear", None).frames("train"), source)[:2]
     assert not np.array_equal(first.fields["guide"].read(), second.fields["guide"].read())

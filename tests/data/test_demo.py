@@ -9,7 +9,7 @@ import torch
 from scipy.ndimage import map_coordinates
 
 from bench.data import demo
-from bench.data.dataset import CLASSES, IGNORE
+from bench.data.dataset import IGNORE
 from bench.data.demo import layouts
 from bench.data.demo.camera import BASELINE, Camera
 from bench.data.demo.layouts import Shot
@@ -19,11 +19,12 @@ from bench.data.demo.streets import sample_scene
 from bench.data.fog import add_fog
 from bench.data.layouts import open_dataset
 from bench.errors import BenchError
+from bench.schema.data import KITTI_CLASSES
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 SIZE = (48, 160)
-ROAD, SKY = CLASSES.index("road"), CLASSES.index("sky")
+ROAD, SKY = KITTI_CLASSES.index("road"), KITTI_CLASSES.index("sky")
 
 
 def frames(role, split, size=SIZE):
@@ -126,7 +127,7 @@ def test_looks_differ_in_appearance_alone():
 def test_a_test_set_holds_every_class():
     dataset = open_dataset(demo.ensure("kitti-semantics", (96, 320), 0, 24), "demo", "kitti-semantics")
     labels = [read(frame, "label") for frame in dataset.frames("test")]
-    assert np.unique(labels).tolist() == [*range(len(CLASSES)), IGNORE]
+    assert np.unique(labels).tolist() == [*range(len(KITTI_CLASSES)), IGNORE]
 
 
 def test_fog_keeps_a_twentieth_of_the_contrast_at_the_visibility():

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bench.data.dataset import CLASSES, IGNORE
+from bench.data.dataset import IGNORE
 from bench.data.images import read_photo
 from bench.data.layouts import open_dataset
 from bench.data.pairs import disjoint, with_pairs
 from bench.errors import BenchError
+from bench.schema.data import KITTI_CLASSES
 
-CAR, ROAD, VEGETATION = (CLASSES.index(name) for name in ("car", "road", "vegetation"))
+CAR, ROAD, VEGETATION = (KITTI_CLASSES.index(name) for name in ("car", "road", "vegetation"))
 CAMERA = json.dumps({"intrinsic": {"fx": 2000}, "extrinsic": {"baseline": 0.2}})
 
 

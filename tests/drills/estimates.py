@@ -9,15 +9,15 @@ from unittest.mock import patch
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from bench import plan
 from bench.data.cache import CachedField
 from bench.engine.build import build
 from bench.engine.device import Device
 from bench.engine.rehearsal import noise_feed
 from bench.engine.stepper import Stepper
+from bench.pipeline.session import Session
+from bench.planning import plan
+from bench.planning.selection import Selection, plans, table_rows, with_controls
 from bench.schema.methods import DemoData
-from bench.selection import Selection, plans, table_rows, with_controls
-from bench.session import Session
 
 FLOPS_PER_SECOND = 50e12  # assumed, not measured
 TRANSLATION = {"source": 6480, "target": 3457}

@@ -27,9 +27,9 @@ import torch
 from bench import registry
 from bench.cli import main
 from bench.engine import checkpoint, trainer
-from bench.files import file_digest
 from bench.schema.methods import DemoData
 from bench.store import Store
+from bench.support.files import file_digest
 
 KILLS = 20
 SETTINGS = {
@@ -110,7 +110,7 @@ def full_disk(method, disk, expected):
 
 def drill(root):
     os.environ.update(BENCH_CACHE=str(root / "cache"), BENCH_OFFLINE="1", HF_HUB_OFFLINE="1", HF_HOME=str(root / "hub"))
-    for module in "torch._dynamo", "bench.commands", "bench.engine.evaluator", "bench.engine.rehearsal":
+    for module in "torch._dynamo", "bench.commands.train", "bench.engine.evaluator", "bench.engine.rehearsal":
         import_module(module)
     torch.set_num_threads(1)
     trainer.CHECKPOINT_SECONDS = trainer.CHECKPOINT_SPACING = 0

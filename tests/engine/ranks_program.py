@@ -19,8 +19,8 @@ from bench.engine.distributed import ALONE
 from bench.engine.feed import Feed
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
+from bench.registry.settings import settable, stages_for
 from bench.schema.methods import DemoData
-from bench.settings import settable, stages_for
 
 ROOT, RANK = Path(sys.argv[1]), int(os.environ["RANK"])
 SMALL = {"steps": 2, "batch": 2, "inversion_steps": 1, "blocks": 1, "mapping_layers": 2, "width": 4}

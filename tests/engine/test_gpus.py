@@ -13,8 +13,8 @@ from bench.engine.build import build
 from bench.engine.device import Device
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
+from bench.pipeline.session import Session
 from bench.schedule import crew
-from bench.session import Session
 
 CPU = Device(torch.device("cpu"))
 CU130 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]

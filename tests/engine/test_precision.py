@@ -112,7 +112,9 @@ def test_inference_is_float32_and_gives_the_users_flags_back(choose):
 
 def test_a_depth_estimator_runs_without_tf32(monkeypatch):
     seen = []
-    monkeypatch.setattr("bench.guides.plugin_estimator", lambda *_: lambda photo: seen.append(flags()) or np.eye(4))
+    monkeypatch.setattr(
+        "bench.planning.depth_sources.plugin_estimator", lambda *_: lambda photo: seen.append(flags()) or np.eye(4)
+    )
     source = DepthSource(kind="plugin", spec="", label="", id="", metric=False)
     estimators.estimator(source, None, Device(torch.device("cpu")))(np.zeros((4, 4, 3), np.uint8))
     assert seen == [EXACT]

@@ -11,17 +11,17 @@ from torch import nn
 
 from bench import registry
 from bench.api import Objective
-from bench.domains import Library
 from bench.engine.build import build
 from bench.engine.device import Device
 from bench.engine.feed import Feed, to_view
 from bench.engine.inference import evaluating
 from bench.engine.stepper import Stepper
-from bench.plan import Request, plan
+from bench.pipeline.session import Session
+from bench.planning.domains import Datasets
+from bench.planning.plan import Request, plan
+from bench.registry.settings import settable, stages_for
 from bench.schema.methods import DemoData
 from bench.schema.records import Reads, StageConfig
-from bench.session import Session
-from bench.settings import settable, stages_for
 
 from .pictures import FRAMES, fields
 
@@ -57,7 +57,7 @@ def planned(method, task, ablation="", paired=True, **settings):
     small = SMALL | ({"size": [64, 64], "width": 8} if task == "translation" else {"size": [32, 64], "width": 4})
     with TemporaryDirectory() as folder:
         session = Session(Path(folder))
-        session.libraries["paper"] = Library(session.catalog, DemoData(size=(48, 160), train=16, test=8))
+        session.datasets["paper"] = Datasets(session.catalog, DemoData(size=(48, 160), train=16, test=8))
         known = settable(stages_for(session.registry, method, task, session.registry.presets["paper"], paired, {}))
         if "replay" in known:
             small["backbone"] = "test_vit"

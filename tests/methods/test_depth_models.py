@@ -9,15 +9,16 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from bench import guides, registry
+from bench import registry
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import fingerprint
 from bench.engine import estimators
 from bench.engine.device import Device
 from bench.engine.model import Model
 from bench.errors import BenchError
-from bench.files import cache_folder
+from bench.planning import depth_sources
 from bench.store import Store
+from bench.support.files import cache_folder
 
 CPU = Device(torch.device("cpu"))
 VIT = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
@@ -95,7 +96,7 @@ def saved(tmp_path_factory):
 
 @pytest.fixture
 def resolve(results):
-    return lambda folder: guides.resolve(registry.load(), Store(results), str(folder))
+    return lambda folder: depth_sources.resolve(registry.load(), Store(results), str(folder))
 
 
 @pytest.fixture
@@ -185,8 +186,10 @@ def test_estimates_under_a_stored_runs_old_id_are_not_reused(saved, resolve):
     old = as_stored_before_versions(source := resolve(saved("relative")))
     assert old.id != source.id
     picture = Field(lambda: PHOTO, ())
-    frames = guides.attach([Frame("a", {"image": picture})], old)
-    np.save(cache_folder("depth", old.id) / guides.estimate_files(old, [picture])[0].name, np.zeros((2, 2), "f2"))
+    frames = depth_sources.attach([Frame("a", {"image": picture})], old)
+    np.save(
+        cache_folder("depth", old.id) / depth_sources.estimate_files(old, [picture])[0].name, np.zeros((2, 2), "f2")
+    )
     estimators.fill(old, frames, None, CPU)
     assert frames[0].fields["guide"].read().shape == PHOTO.shape[:2]
     # Resized guides and scores are kept under this fingerprint.

@@ -8,11 +8,12 @@ import pytest
 import torch
 from PIL import Image
 
-from bench import guides, registry
+from bench import registry
 from bench.data import demo
 from bench.data.layouts import open_dataset
 from bench.engine import estimators
 from bench.engine.device import Device
+from bench.planning import depth_sources
 from bench.store import Store
 
 QUICK = ("--preset", "tiny", "--set", "steps=1")
@@ -56,7 +57,7 @@ def test_the_estimate_is_that_of_the_transformers_pipeline(model, results):
     from transformers import pipeline
 
     photo = np.array(Image.effect_mandelbrot((800, 600), (-2, -1, 1, 1), 20).convert("RGB"))
-    source = guides.resolve(registry.load(), Store(results), str(model))
+    source = depth_sources.resolve(registry.load(), Store(results), str(model))
     ours = estimators.estimator(source, Store(results), Device.choose("cpu"))(photo)
     theirs = pipeline("depth-estimation", str(model), device="cpu")(Image.fromarray(photo))["predicted_depth"]
     assert ours.shape == (600, 800)

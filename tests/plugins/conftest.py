@@ -4,7 +4,8 @@ from textwrap import dedent
 
 import pytest
 
-from bench import discovery, registry, sources
+from bench import registry
+from bench.registry import discovery, plugin_code
 
 
 class Workshop:
@@ -58,7 +59,7 @@ INSTALLED = registry.installed.__wrapped__
 def workshop(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(sources, "_planned", {})
+    monkeypatch.setattr(plugin_code, "_planned", {})
     made = Workshop(tmp_path, monkeypatch)
     yield made
     made.forget()

@@ -5,9 +5,9 @@ import pytest
 from bench import registry
 from bench.conformance.stages import PRESET, subjects
 from bench.conformance.suite import outcomes
-from bench.plan import Request
-from bench.session import Session
-from bench.settings import settable
+from bench.pipeline.session import Session
+from bench.planning.plan import Request
+from bench.registry.settings import settable
 
 VARIANTS = [
     (name, task, ablation)

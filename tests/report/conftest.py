@@ -3,10 +3,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bench.files import digest
 from bench.registry import Declarations, Registry, load
 from bench.schema.records import DataRef, Entry, Run, Score, StageConfig
 from bench.store import Store
+from bench.support.files import digest
 
 STAGES = {"stages": {"only": {"objective": "none:None", "settings": {"hold": 0.5, "cycle": 100.0}}}}
 

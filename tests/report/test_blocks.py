@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bench.report import tables
+from bench.report.grouping import by_contents
 from bench.report.samples import Sample
-from bench.report.settings import by_contents
 from bench.schema.records import DataRef
 
 

@@ -159,7 +159,9 @@ def test_only_an_unusual_cap_without_scores_is_scored_on_demand(enter, bench, mo
         calls.append(request)
         enter.score(entry, {"abs_rel": 0.777}, cap=30)
 
-    monkeypatch.setitem(sys.modules, "bench.evaluation", types.SimpleNamespace(score_on_demand=score_on_demand))
+    monkeypatch.setitem(
+        sys.modules, "bench.pipeline.evaluation", types.SimpleNamespace(score_on_demand=score_on_demand)
+    )
     assert ["0.777" in bench("table", "kitti-depth", "--cap", cap).stdout for cap in (50, 30, 30)] == [0, 1, 1]
     assert calls == [("kitti-depth", "default", 30)]
 

@@ -12,14 +12,13 @@ from click.testing import CliRunner
 from matplotlib import colormaps
 from PIL import Image
 
-from bench import evaluation
 from bench.cli import main
 from bench.data.colours import paint
 from bench.data.resize import resize_photo
-from bench.engine import gallery
+from bench.pipeline import evaluation, gallery
+from bench.pipeline.publishing import refresh
+from bench.pipeline.session import Session
 from bench.report import pictures
-from bench.reporting import refresh
-from bench.session import Session
 
 RUNS = (
     ["identity"],
@@ -59,7 +58,8 @@ def decoded(content):
 
 def heavy_imports(root):
     code = (
-        "import sys, pathlib; from bench.reporting import refresh; from bench.session import Session;"
+        "import sys, pathlib; from bench.pipeline.publishing import refresh;"
+        "from bench.pipeline.session import Session;"
         "refresh(Session(pathlib.Path(sys.argv[1]))); print(*{'torch', 'matplotlib'} & set(sys.modules))"
     )
     return subprocess.run([sys.executable, "-c", code, root], capture_output=True, text=True, check=True).stdout.split()

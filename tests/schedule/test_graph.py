@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from bench.engine import trainer
+from bench.pipeline.session import Session
+from bench.planning.graph import Graph
+from bench.planning.selection import Selection, named_rows, plans
 from bench.schedule import crew
-from bench.schedule.graph import Graph
 from bench.schedule.packing import pack
-from bench.selection import Selection, named_rows, plans
-from bench.session import Session
 from bench.store import Store
 
 

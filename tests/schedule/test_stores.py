@@ -8,8 +8,8 @@ import stat
 import pytest
 
 import bench as api
-from bench.files import atomic, cache_folder
 from bench.store import Store, write_record
+from bench.support.files import atomic, cache_folder
 
 QUICK = {"settings": {"steps": 2}, "device": "cpu"}
 

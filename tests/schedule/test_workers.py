@@ -30,7 +30,7 @@ bench.compare("source-only", devices="cpu", settings={{"steps": 100000}}, result
 
 
 def test_a_worker_that_dies_stops_only_its_stage(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.pipeline._seconds_per_step", lambda *_: 0)
+    monkeypatch.setattr("bench.pipeline.training._seconds_per_step", lambda *_: 0)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "doomed.py").write_text("import os\n\ndef Doomed(*_, **__):\n    os.kill(os.getpid(), 9)\n")
     (tmp_path / "doomed.yaml").write_text(REGISTRY)

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from bench.data.catalog import Catalog
-from bench.data.dataset import CLASSES, IGNORE
+from bench.data.dataset import IGNORE
+from bench.schema.data import KITTI_CLASSES
 
 ROWS, COLUMNS = np.indices((192, 640))
 RAMP = (600 / (np.maximum(ROWS - 80, 0) + 7) + 2 * np.sin(COLUMNS / 40)).astype(np.float32)
@@ -62,7 +63,7 @@ def test_real_segmentation_scores(bench, score, real_data, expected, results, tm
     bench("data", "add", "kitti-semantics", real_data / folder)
     for frame in Catalog(results).open("kitti-semantics", None).frames("test"):
         label = np.roll(frame.fields["label"].read(), 16, axis=1)
-        label[label == IGNORE] = CLASSES.index("road")
+        label[label == IGNORE] = KITTI_CLASSES.index("road")
         save((tmp_path / "saved" / frame.name).with_suffix(".png"), label)
     found = score("kitti-seg", tmp_path / "saved")
     assert found["metrics"] | {"frames": found["frames"]} == pytest.approx(expected[folder], abs=0.01)
@@ -86,7 +87,7 @@ def test_all_protocols_and_the_improved_subset(bench, score, real_data, results,
 
 
 def test_the_psnr_and_ssim_test_vector(score, tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.testsets.geometry_estimator", lambda *_: "The default comes from the hub.")
+    monkeypatch.setattr("bench.pipeline.ground_truth.geometry_estimator", lambda *_: "The default comes from the hub.")
     y, x, c = np.indices((64, 96, 3))
     first = (3 * x + 5 * y + 40 * c + x * y % 17) % 256
     second = (3 * first // 5 + 80 + (7 * x + 13 * y) % 11).astype(np.uint8)

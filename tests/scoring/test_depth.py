@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from bench.data.catalog import Catalog
 from bench.errors import BenchError
-from bench.files import cache_folder
 from bench.metrics.points import Points
 from bench.scoring import Truth
+from bench.support.files import cache_folder
 
 sizes = st.tuples(st.integers(1, 40), st.integers(1, 40))
 

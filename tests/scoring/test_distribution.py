@@ -13,10 +13,10 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 
 from bench import registry, scoring
 from bench.data.resize import resize_photo
-from bench.downloads import DownloadError
-from bench.files import file_digest
 from bench.metrics import distribution, extractors, weights
 from bench.scoring import Truth
+from bench.support.downloads import DownloadError
+from bench.support.files import file_digest
 
 
 def resources():

@@ -90,7 +90,7 @@ def test_a_misspelt_option_or_scorer_is_named(frames):
 def test_depth_and_resources_import_nothing_heavy():
     script = """
 import sys
-import bench.metrics.depth, bench.metrics.outside
+import bench.metrics.depth, bench.metrics.saved_scores
 from bench import registry, scoring
 print(scoring.resources(scoring.protocols(registry.load().benchmarks["translation"])[0][1]))
 assert not {"torch", "timm", "transformers", "scipy", "huggingface_hub"} & set(sys.modules)

@@ -3,8 +3,9 @@ import pytest
 import torch
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
-from bench.data.dataset import CLASSES, IGNORE
+from bench.data.dataset import IGNORE
 from bench.errors import BenchError
+from bench.schema.data import KITTI_CLASSES
 from bench.scoring import Truth
 
 
@@ -18,7 +19,7 @@ def test_logits_are_resized_before_the_argmax_and_rows_give_the_total(frames, sc
     result = scored("kitti-seg", Truth(frames(label=labels)), logits)
     assert list(result.metrics.values()) == pytest.approx([expected.mean(), *expected], abs=1e-3)
     counts = np.array(
-        [[[row[f"{kind}_{name}"] for name in CLASSES] for kind in ("tp", "fp", "fn")] for row in result.per_image]
+        [[[row[f"{kind}_{name}"] for name in KITTI_CLASSES] for kind in ("tp", "fp", "fn")] for row in result.per_image]
     )
     assert 100 * counts.sum(0)[0] / counts.sum((0, 1)) == pytest.approx(expected, abs=1e-3)
     assert result.details["scored_pixels"] == (labels != IGNORE).sum()

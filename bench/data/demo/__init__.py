@@ -6,24 +6,24 @@ from pathlib import Path
 from filelock import FileLock
 
 from bench.errors import BenchError, unknown
-from bench.files import cache_folder
+from bench.support.files import cache_folder
 
 VERSION = 3  # raise it with any change to what is written, or old caches will go on being used
-ROLES = ("vkitti", "kitti", "kitti-stereo", "kitti-semantics", "clear", "foggy")
+NAMES = ("vkitti", "kitti", "kitti-stereo", "kitti-semantics", "clear", "foggy")
 
 
-def ensure(role: str, size: tuple[int, int], train: int, test: int) -> Path:
+def ensure(name: str, size: tuple[int, int], train: int, test: int) -> Path:
     """The root of a demo dataset with frames of `size` (height, width), generated on first use."""
-    if role not in ROLES:
-        raise unknown("demo dataset", role, ROLES)
+    if name not in NAMES:
+        raise unknown("demo dataset", name, NAMES)
     height, width = size
     if min(size) < 1 or min(train, test) < 0:
         raise BenchError(
             f"Cannot generate {train} training and {test} test scenes of {height}x{width}. "
             "Give a positive size, and counts of 0 or more."
         )
-    layout = "cityscapes" if role in ("clear", "foggy") else role
-    if role in ("kitti-stereo", "kitti-semantics"):
+    layout = "cityscapes" if name in ("clear", "foggy") else name
+    if name in ("kitti-stereo", "kitti-semantics"):
         train = 0
     root = cache_folder("demo") / f"{layout}-{height}x{width}-{train}-{test}-v{VERSION}"
     if root.is_dir():

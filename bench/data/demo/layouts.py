@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from bench.console import track
-from bench.data.dataset import CLASSES, IGNORE, Split
+from bench.data.dataset import IGNORE, Split
 from bench.data.demo.camera import BASELINE, Camera
 from bench.data.demo.looks import CAMERA, SYNTHETIC
 from bench.data.demo.render import View, render, to_bytes
 from bench.data.demo.streets import sample_scene
 from bench.data.fog import add_fog
+from bench.schema.data import KITTI_CLASSES
+from bench.support.console import track
 
 GROUPS = 8  # worlds, drives or cities in each split
 DATE = "2011_09_26"
@@ -44,7 +45,9 @@ ENCODINGS = {
     "vegetation": ("Vegetation", (90, 240, 0), 21),
     "pavement": ("Misc", (80, 80, 80), 8),
 }
-_BY_LABEL = [ENCODINGS[CLASSES[label] if label < len(CLASSES) else "pavement"] for label in range(IGNORE + 1)]
+_BY_LABEL = [
+    ENCODINGS[KITTI_CLASSES[label] if label < len(KITTI_CLASSES) else "pavement"] for label in range(IGNORE + 1)
+]
 SCENE_COLOURS = np.array([colour for _, colour, _ in _BY_LABEL], np.uint8)
 LABEL_IDS = np.array([label_id for _, _, label_id in _BY_LABEL], np.uint8)
 

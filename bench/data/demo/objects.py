@@ -3,8 +3,8 @@
 import math
 from random import Random
 
-from bench.data.dataset import CLASSES
 from bench.data.demo.scene import Material, Part, Road
+from bench.schema.data import KITTI_CLASSES
 
 Triple = tuple[float, float, float]
 
@@ -18,7 +18,7 @@ class Builder:
 
     def start(self, label: str, across: float, along: float, turn: float = 0.0) -> None:
         """Begin the object to which `add` adds."""
-        self.label, self.tint = CLASSES.index(label), self.random.random()
+        self.label, self.tint = KITTI_CLASSES.index(label), self.random.random()
         self.x, self.z = self.road.middle(along) + across, along
         self.yaw = math.atan(self.road.heading + self.road.curvature * along) + turn
 
@@ -57,7 +57,7 @@ class Builder:
         for x in (0.1 - width / 2, width / 2 - 0.1):
             for z in (-0.31 * length, 0.31 * length):
                 self.add(Material.TYRE, (x, -0.02, z), (0.3, wheel, wheel), rounded=True)
-        self.label = CLASSES.index("road")  # the dark patch underneath, flush with the road
+        self.label = KITTI_CLASSES.index("road")  # the dark patch underneath, flush with the road
         self.add(Material.TYRE, (0, -0.1, 0), (width - 0.1, 0.1001, length - 0.4))
 
     def building(self, across: float, along: float, size: Triple, pitched: bool) -> None:

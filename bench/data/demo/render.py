@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from bench.data.dataset import CLASSES
 from bench.data.demo.camera import ELEVATION, Camera
 from bench.data.demo.looks import Look
 from bench.data.demo.noise import noise
@@ -14,13 +13,14 @@ from bench.data.demo.raster import GROUND, SKY, Hits, trace
 from bench.data.demo.scene import Material, Parts, Scene
 from bench.data.demo.shadows import Shadows
 from bench.data.demo.surfaces import BACK, BOTTOM, PATTERNS, Patch, mix, paint_ground
+from bench.schema.data import KITTI_CLASSES
 
 # By label: the strength of patches, of clumps and of grain.
 ROUGHNESS = np.full((3, 256), 0.02, np.float32)
-ROUGHNESS[:, CLASSES.index("vegetation")] = 0.1, 0.2, 0.26
-ROUGHNESS[:, CLASSES.index("terrain")] = 0.11, 0.1, 0.14
-ROUGHNESS[:, CLASSES.index("building")] = 0.045, 0.025, 0.03
-ROUGHNESS[:, [CLASSES.index("road"), -1]] = [[0.045], [0.03], [0.04]]
+ROUGHNESS[:, KITTI_CLASSES.index("vegetation")] = 0.1, 0.2, 0.26
+ROUGHNESS[:, KITTI_CLASSES.index("terrain")] = 0.11, 0.1, 0.14
+ROUGHNESS[:, KITTI_CLASSES.index("building")] = 0.045, 0.025, 0.03
+ROUGHNESS[:, [KITTI_CLASSES.index("road"), -1]] = [[0.045], [0.03], [0.04]]
 
 
 class View(NamedTuple):
@@ -44,7 +44,7 @@ def _view(scene: Scene, look: Look, camera: Camera, shadows: Shadows) -> View:
     point = ray * depth + camera.position[:, None]
     ground, sky, solid = (np.flatnonzero(mask) for mask in (part == GROUND, part == SKY, part >= 0))
 
-    colour, label = np.zeros_like(point), np.full(depth.shape, CLASSES.index("sky"), np.uint8)
+    colour, label = np.zeros_like(point), np.full(depth.shape, KITTI_CLASSES.index("sky"), np.uint8)
     tints = [random.random() for _ in range(3)]
     ground_colour, label[ground] = paint_ground(scene.road, look, camera, point.take(ground, 1), tints)
     solid_colour, normal = _paint_parts(scene.parts, look, camera, hits, solid, point.take(solid, 1), tints[0])

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.data.dataset import CLASSES, IGNORE
+from bench.data.dataset import IGNORE
 from bench.data.demo.camera import ELEVATION, Camera
 from bench.data.demo.looks import Look, colours
 from bench.data.demo.noise import band, stripes
 from bench.data.demo.scene import JUNCTION_HALF_WIDTH, Material, Road
+from bench.schema.data import KITTI_CLASSES
 
 WHITE, BLACK, RED, AMBER, GREEN, STEEL = colours("f0f0ec 161618 e02018 ffb020 30f090 a0a2a6")
 LEFT, RIGHT, BACK, FRONT, BOTTOM, TOP = range(6)
@@ -55,7 +56,9 @@ def paint_ground(
             crossing = band(from_junction + JUNCTION_HALF_WIDTH + 2.2, 1.5 if road.zebra else 0.25, step_z)
             marks += crossing * asphalt * (stripes(across, 0.5, step_x) if road.zebra else across > 0)
         colour = mix(colour, WHITE, 0.9 * marks)
-    label = np.where(asphalt > 0.5, CLASSES.index("road"), np.where(paved > 0.5, IGNORE, CLASSES.index("terrain")))
+    label = np.where(
+        asphalt > 0.5, KITTI_CLASSES.index("road"), np.where(paved > 0.5, IGNORE, KITTI_CLASSES.index("terrain"))
+    )
     return colour, label
 
 

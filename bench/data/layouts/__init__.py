@@ -1,18 +1,17 @@
 """Tell from a folder which dataset it holds."""
 
 import re
-from functools import cache
 from pathlib import Path
 
-from bench.console import notice
 from bench.data import video
 from bench.data.dataset import Dataset
 from bench.data.images import SUFFIXES, entries, find_names
-from bench.data.layouts import cityscapes, folders, gasda, kitti_2015, kitti_raw, outside, own, vkitti
-from bench.data.layouts.base import Layout
-from bench.errors import BenchError, some, unknown
+from bench.data.layouts import cityscapes, folders, from_plugins, gasda, kitti_2015, kitti_raw, own, vkitti
+from bench.data.layouts.base import Layout, opened
+from bench.errors import BenchError, some
+from bench.schema.methods import Domain
+from bench.support.console import notice_once
 
-ROLES = ("vkitti", "kitti", "kitti-stereo", "kitti-semantics", "clear", "foggy")
 PUBLISHED = (kitti_raw.LAYOUT, kitti_2015.LAYOUT, vkitti.VERSION_1, vkitti.VERSION_2, cityscapes.LAYOUT)
 LAYOUTS = (*PUBLISHED, folders.DOMAINS, own.LAYOUT)
 
@@ -24,33 +23,32 @@ PUBLISHED_MAPS = (
 MAPS = rf"{PUBLISHED_MAPS}|depths?|labels?|semantic(_rgb|_label)?|instance|disparity"
 STRUCTURE = rf"{MAPS}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|train[AB]"
 
-_notice_once = cache(notice)
 
+def open_dataset(path: Path, name: str, part: str | None, side: Domain | None = None) -> Dataset:
+    """The dataset at `path`. Where it holds several, `part` or `side` picks one.
 
-def open_dataset(path: Path, name: str, role: str | None) -> Dataset:
-    """The dataset at `path`. Where it holds several parts, `role` picks one; any layout can serve any role."""
-    if role is not None and role not in ROLES:
-        raise unknown("role", role, ROLES)
+    The part is one that the user named, or else the name by which a task or a benchmark knows the dataset.
+    """
     root = path.expanduser().resolve()
     if root.is_file() and video.is_video(root):
         return folders.open_videos(root, name, [root.name])
     if not root.is_dir():
         raise BenchError(f"{path} {'is a file' if root.exists() else 'does not exist'}. Give a dataset's folder.")
-    if added := outside.open_dataset(root, name, role):
+    if added := from_plugins.open_dataset(root, name, part, side):
         return added
     if not _layouts(root):
-        root = gasda.part(root, role) or root
+        root = gasda.part(root, part) or root
     if found := _layouts(root):
-        layout = next((layout for layout in found if role in layout.roles), found[0])
+        layout = next((layout for layout in found if part in layout.names), found[0])
         if layout is own.LAYOUT:  # any folder may be called `images`, and hold anything
             _check_level(root / "images", find_names(root / "images"))
-        return layout.open(root, name, role)
+        return opened(layout, root, name, part, side)
     files = find_names(root, (*SUFFIXES, *video.SUFFIXES))
     names, clips = [file for file in files if not video.is_video(file)], list(filter(video.is_video, files))
     if clips and not names:
         return folders.open_videos(root, name, clips)
     if clips:
-        _notice_once(f"{root} is read as a folder of pictures, without {some(clips, 3)}. Give videos their own folder.")
+        notice_once(f"{root} is read as a folder of pictures, without {some(clips, 3)}. Give videos their own folder.")
     _check_level(root, names)
     return folders.open_plain(root, name, names)
 
@@ -71,7 +69,7 @@ def _check_level(root: Path, names: list[str]) -> None:
             if (published and (inner or not names)) or any(re.fullmatch(MAPS, step) for step in steps):
                 raise _refusal(root, f"is a part of the dataset ({layout.title}) in {parent}. Give that folder")
             if published:
-                _notice_once(f"{root} is read as a plain folder of pictures. For all of {layout.title}, give {parent}.")
+                notice_once(f"{root} is read as a plain folder of pictures. For all of {layout.title}, give {parent}.")
                 return
 
     if maps := [part for part in root.parts if re.fullmatch(PUBLISHED_MAPS, part)]:
@@ -99,7 +97,7 @@ def _is_structure(root: Path, folder: Path) -> bool:
 
 def _refusal(root: Path, fault: str) -> BenchError:
     found = sorted(entry.name + "/" * entry.is_dir() for entry in entries(root))
-    shapes = [f"{layout.title}: {layout.shape}" for layout in (*LAYOUTS, *outside.layouts().values())]
+    shapes = [f"{layout.title}: {layout.shape}" for layout in (*LAYOUTS, *from_plugins.layouts().values())]
     shapes += [gasda.SHAPE, f"{folders.PLAIN_TITLE}: only photographs ({', '.join(SUFFIXES)}), at any depth"]
     shapes.append(f"{folders.VIDEO_TITLE}: one video, or a folder of only videos ({', '.join(video.SUFFIXES)})")
     return BenchError("\n  ".join([f"{root} {fault}.\nFound: {some(found, 8) or 'nothing'}.\nAccepted:", *shapes]))

@@ -1,13 +1,16 @@
 """What the layouts share."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.data.dataset import Dataset
 from bench.data.images import SUFFIXES, entries, natural
 from bench.data.splits import stem
+from bench.schema.methods import Domain
+
+FOG = ("fog", "foggy")  # two names of one part
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,17 @@ class Layout:
     """A pattern for the names of its own folders in the root."""
     recognise: Callable[[Path], bool]
     open: Callable[[Path, str, str | None], Dataset]
-    """From the root, the dataset's name and the role."""
-    roles: tuple[str, ...] = ()
-    """It is preferred for these where one root holds several layouts."""
+    """From the root, the dataset's name and the part that is wanted. It ignores a part that it does not have."""
+    names: tuple[str, ...] = ()
+    """The published datasets that have this layout. It is preferred for them where one root holds several."""
+    sides: Mapping[Domain, str] = field(default_factory=dict)
+    """The part for each side, if that is what tells its parts apart."""
+
+
+def opened(layout: Layout, root: Path, name: str, part: str | None, side: Domain | None) -> Dataset:
+    if side and part not in layout.sides.values():
+        part = layout.sides.get(side, part)
+    return replace(layout.open(root, name, part), published_as=layout.names)
 
 
 def subfolders(folder: Path, pattern: str = ".*") -> list[str]:

@@ -7,14 +7,14 @@ import numpy as np
 
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import read_depth, read_photo
-from bench.data.labels import read_cityscapes_ids
-from bench.data.layouts.base import Layout, Listing, subfolders
+from bench.data.labels import class_set, read_cityscapes_ids
+from bench.data.layouts.base import FOG, Layout, Listing, subfolders
 from bench.data.splits import listed
 from bench.data.text import read_positive
 from bench.errors import BenchError
 
 CLEAR, FOGGY = "leftImg8bit", "leftImg8bit_foggy"
-PARTS = {"train": "train", "test": "val"}
+SPLIT_FOLDERS = {"train": "train", "test": "val"}
 LISTED = re.compile(r"(?:leftImg8bit\w*/)?(\w+/[^/]+/[^/]+_\d{6}_\d{6})(?:_leftImg8bit[\w.]*)?")
 
 
@@ -22,15 +22,15 @@ def recognise(root: Path) -> bool:
     return any(subfolders(root / top, "train|val") for top in (CLEAR, FOGGY))
 
 
-def open_cityscapes(root: Path, name: str, role: str | None) -> Dataset:
-    listing = Listing(root)
+def open_cityscapes(root: Path, name: str, part: str | None) -> Dataset:
+    listing, classes = Listing(root), class_set("cityscapes")
     folders = subfolders(root)
-    top = FOGGY if role == "foggy" or (role != "clear" and CLEAR not in folders) else CLEAR
+    top = FOGGY if part in FOG or (part != "clear" and CLEAR not in folders) else CLEAR
     pictures = [
-        f"{part}/{city}/{picture}"
-        for part in PARTS.values()
-        for city in subfolders(root / top / part)
-        for picture in listing.stems(f"{top}/{part}/{city}", rf".+_{top}" + (r"_beta_0\.\d+" if top == FOGGY else ""))
+        f"{folder}/{city}/{picture}"
+        for folder in SPLIT_FOLDERS.values()
+        for city in subfolders(root / top / folder)
+        for picture in listing.stems(f"{top}/{folder}/{city}", rf".+_{top}" + (r"_beta_0\.\d+" if top == FOGGY else ""))
     ]
     if not pictures:
         raise BenchError(f"Cityscapes in {root} has no pictures in {top}/train/<city>/ or val/. Unpack {top} there.")
@@ -41,30 +41,31 @@ def open_cityscapes(root: Path, name: str, role: str | None) -> Dataset:
     present = list(dict.fromkeys(picture.rpartition(f"_{CLEAR}")[0] for picture in pictures))
 
     def frame(key: str) -> Frame:
-        part, city, shot = key.split("/")
+        folder, city, shot = key.split("/")
 
         def file(package: str, ending: str) -> Path:
-            return listing.find(f"{package}/{part}/{city}", f"{shot}{ending}.png")
+            return listing.find(f"{package}/{folder}/{city}", f"{shot}{ending}.png")
 
         image = file(top, ending)
         camera = root / f"camera/{key}_camera.json"
         fields = {"image": Field(read_photo, (image,))}
         if "gtFine" in folders:
-            fields["label"] = Field(read_cityscapes_ids, (file("gtFine", "_gtFine_labelIds"),))
+            fields["label"] = Field(read_cityscapes_ids, (file("gtFine", "_gtFine_labelIds"),), classes)
         if "disparity" in folders:
             fields["depth"] = Field(_read_depth, (file("disparity", "_disparity"), camera))
         if "rightImg8bit" in folders and top == CLEAR:
             fields["right"] = Field(read_photo, (file("rightImg8bit", "_rightImg8bit"),))
             fields["stereo"] = Field(_read_stereo, (camera, image))
-        return Frame(f"{top}/{part}/{city}/{image.name}", fields, group=city, scene=f"cityscapes:{shot}")
+        return Frame(f"{top}/{folder}/{city}/{image.name}", fields, group=city, scene=f"cityscapes:{shot}")
 
     def list_frames(split: Split) -> list[Frame]:
         keys = listed(root, split, present, _identify)
         if keys is None:
-            keys = [key for key in present if key.startswith(f"{PARTS[split]}/")]
+            keys = [key for key in present if key.startswith(f"{SPLIT_FOLDERS[split]}/")]
         return [frame(key) for key in keys]
 
-    return Dataset(name, title, root, list_frames)
+    weather = "fog" if top == FOGGY else "clear"
+    return Dataset(name, title, root, list_frames, classes=classes, parts=("clear", *FOG), weather=weather)
 
 
 def _identify(name: str) -> str | None:
@@ -91,5 +92,5 @@ LAYOUT = Layout(
     r"(left|right)Img8bit\w*|gtFine|gtCoarse|disparity",
     recognise,
     open_cityscapes,
-    ("clear", "foggy"),
+    ("cityscapes",),
 )

@@ -52,8 +52,8 @@ def recognise_domains(root: Path) -> bool:
     return len(subfolders(root, "train[AB]")) == 2
 
 
-def open_domains(root: Path, name: str, role: str | None) -> Dataset:
-    side, other = ("B", "A") if role in ("foggy", "kitti") else ("A", "B")
+def open_domains(root: Path, name: str, part: str | None) -> Dataset:
+    side, other = ("B", "A") if part == "B" else ("A", "B")
     train, test = ([f"{top}/{found}" for found in find_names(root / top)] for top in (f"train{side}", f"test{side}"))
 
     def by_folder(split: Split) -> list[str]:
@@ -66,7 +66,7 @@ def open_domains(root: Path, name: str, role: str | None) -> Dataset:
         chosen = _choose(root, split, train + test, lambda: by_folder(split))
         return _frames(root, [path for path in chosen if not path.startswith((f"train{other}/", f"test{other}/"))])
 
-    return Dataset(name, f"{DOMAINS.title} ({side})", root, list_frames)
+    return Dataset(name, f"{DOMAINS.title} ({side})", root, list_frames, parts=("A", "B"))
 
 
 def _choose(root: Path, split: Split, pictures: list[str], without_lists: Callable[[], list[str]]) -> list[str]:
@@ -79,4 +79,11 @@ def _frames(root: Path, pictures: list[str]) -> list[Frame]:
     return [Frame(picture, {"image": Field(read_photo, (root / picture,))}) for picture in pictures]
 
 
-DOMAINS = Layout("trainA/trainB", "trainA/ and trainB/", "(train|test)[AB]", recognise_domains, open_domains)
+DOMAINS = Layout(
+    "trainA/trainB",
+    "trainA/ and trainB/",
+    "(train|test)[AB]",
+    recognise_domains,
+    open_domains,
+    sides={"source": "A", "target": "B"},
+)

@@ -8,11 +8,12 @@ import numpy as np
 from bench.data.calibration import read_matrix
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import read_depth, read_photo
-from bench.data.labels import read_cityscapes_ids
+from bench.data.labels import class_set, read_cityscapes_ids
 from bench.data.layouts import kitti_raw
 from bench.data.layouts.base import Layout, Listing, subfolders
 from bench.data.splits import listed
 from bench.errors import BenchError
+from bench.schema.data import KITTI_CAMERA
 
 BASELINE_M = 0.54  # the constant of the published evaluations, 1.4 % above the calibrated baseline
 FOCAL_BY_WIDTH = {1242: 721.5377, 1241: 718.856, 1238: 718.3351, 1226: 707.0912, 1224: 707.0493}
@@ -43,8 +44,8 @@ def recognise(root: Path) -> bool:
     return bool(Listing(root).stems("training/image_2", LABELLED))
 
 
-def open_2015(root: Path, name: str, role: str | None) -> Dataset:
-    listing = Listing(root)
+def open_2015(root: Path, name: str, part: str | None) -> Dataset:
+    listing, classes = Listing(root), class_set("cityscapes")
     parts = subfolders(root / "training")
 
     def frame(key: str) -> Frame:
@@ -59,7 +60,7 @@ def open_2015(root: Path, name: str, role: str | None) -> Dataset:
             fields["depth"] = Field(_read_depth, (file("disp_noc_0"), *cameras))
             fields["stereo"] = Field(_read_stereo, (file("disp_noc_0"), *cameras))
         if "semantic" in parts:
-            fields["label"] = Field(read_cityscapes_ids, (file("semantic"),))
+            fields["label"] = Field(read_cityscapes_ids, (file("semantic"),), classes)
         return Frame(f"training/image_2/{file('image_2').name}", fields, taken_from=DRIVE_OF.get(key))
 
     def list_frames(split: Split) -> list[Frame]:
@@ -72,7 +73,7 @@ def open_2015(root: Path, name: str, role: str | None) -> Dataset:
         return [frame(key) for key in keys]
 
     title = " and ".join(title for part, title in TITLES.items() if part in parts)
-    return Dataset(name, title or "KITTI 2015", root, list_frames)
+    return Dataset(name, title or "KITTI 2015", root, list_frames, classes=classes, camera=lambda: KITTI_CAMERA)
 
 
 def _identify(name: str) -> str | None:

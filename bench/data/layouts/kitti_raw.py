@@ -9,7 +9,8 @@ from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import read_depth, read_photo
 from bench.data.layouts.base import Layout, Listing, subfolders
 from bench.data.splits import read_list
-from bench.downloads import fetch
+from bench.schema.data import KITTI_CAMERA
+from bench.support.downloads import fetch
 
 DATE = r"\d{4}_\d\d_\d\d"
 DRIVE = rf"{DATE}_drive_\d+_sync"
@@ -26,7 +27,7 @@ def recognise(root: Path) -> bool:
     return any(subfolders(root / date, DRIVE) for date in subfolders(root, DATE))
 
 
-def open_raw(root: Path, name: str, role: str | None) -> Dataset:
+def open_raw(root: Path, name: str, part: str | None) -> Dataset:
     listing = Listing(root)
 
     @cache
@@ -68,7 +69,7 @@ def open_raw(root: Path, name: str, role: str | None) -> Dataset:
             path = fetch(f"{EIGEN_URL}/{split}.txt", EIGEN_SHA256[split], f"eigen_{split}.txt", remedy)
         return [frame(key) for key in read_list(path, _identify)]
 
-    return Dataset(name, LAYOUT.title, root, list_frames)
+    return Dataset(name, LAYOUT.title, root, list_frames, camera=lambda: KITTI_CAMERA)
 
 
 def _identify(name: str) -> str | None:

@@ -7,11 +7,12 @@ import numpy as np
 
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import SUFFIXES, find_names, read_depth, read_photo
-from bench.data.labels import read_classes
-from bench.data.layouts.base import Layout, subfolders
+from bench.data.labels import as_options, read_class_names, read_classes
+from bench.data.layouts.base import FOG, Layout, subfolders
 from bench.data.splits import has_list, listed, stem, unlisted
 from bench.data.text import read_positive
 from bench.errors import BenchError
+from bench.schema.data import KITTI_CLASSES
 
 MIRRORS = ("depth", "labels", "right", "foggy")
 
@@ -20,9 +21,10 @@ def recognise(root: Path) -> bool:
     return bool(subfolders(root, "images"))
 
 
-def open_own(root: Path, name: str, role: str | None) -> Dataset:
-    folders = subfolders(root)
-    top = "foggy" if role == "foggy" and "foggy" in folders else "images"
+def open_own(root: Path, name: str, part: str | None) -> Dataset:
+    folders, names = subfolders(root), root / "classes.txt"
+    classes = read_class_names(names) if names.is_file() else KITTI_CLASSES
+    top = "foggy" if part in FOG and "foggy" in folders else "images"
 
     @cache
     def index(folder: str) -> dict[str, str]:
@@ -37,7 +39,7 @@ def open_own(root: Path, name: str, role: str | None) -> Dataset:
         if "depth" in folders:
             fields["depth"] = Field(read_depth, (file("depth", key),), (256,))
         if "labels" in folders:
-            fields["label"] = Field(read_classes, (file("labels", key),))
+            fields["label"] = Field(read_classes, (file("labels", key),), as_options(classes))
         if "right" in folders and top == "images":
             fields["right"] = Field(read_photo, (file("right", key),))
             fields["stereo"] = Field(_read_stereo, (root / "camera.json", image))
@@ -57,7 +59,18 @@ def open_own(root: Path, name: str, role: str | None) -> Dataset:
 
     if not index(top):
         raise BenchError(f"{root / top} holds no pictures ({', '.join(SUFFIXES)}).")
-    return Dataset(name, LAYOUT.title + (" (foggy)" if top == "foggy" else ""), root, list_frames)
+    title, weather = (f"{LAYOUT.title} (foggy)", "fog") if top == "foggy" else (LAYOUT.title, None)
+    parts = ("clear", *FOG) if "foggy" in folders else ()
+    return Dataset(
+        name,
+        title,
+        root,
+        list_frames,
+        classes=classes,
+        classes_assumed=not names.is_file(),
+        parts=parts,
+        weather=weather,
+    )
 
 
 def orphans(root: Path) -> list[str]:

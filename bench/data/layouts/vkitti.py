@@ -12,11 +12,12 @@ from bench.data.labels import read_vkitti_colours
 from bench.data.layouts.base import Layout, Listing, subfolders
 from bench.data.splits import SPLITS, has_list, listed, take
 from bench.errors import BenchError
+from bench.schema.data import KITTI_CAMERA
 
 CENTIMETRES = 100
 STEREO_2 = 725.0087 * 0.532725 / 1242
 ALIGNED = ("clone", "fog", "morning", "overcast", "rain", "sunset")  # the other variations turn the camera
-VARIATION_BY_ROLE: dict[str | None, str] = {"clear": "clone", "foggy": "fog"}
+VARIATIONS = {"clear": "clone", "foggy": "fog"} | {name: name for name in ALIGNED}
 WORLDS_BY_SIZE = ("0002", "0006", "0018", "0001", "0020")
 LISTED = re.compile(
     r"(?:(?:vkitti_[\d.]+_)?rgb/)?(?:Scene)?(\d+)/([^/]+)/(?:frames/rgb/Camera_0/rgb_)?(\d{5})(?:\.\w+)?"
@@ -41,7 +42,7 @@ def recognise_1(root: Path) -> bool:
     return bool(_sequences(root / _folders_1(root)[0], r"\d{4}"))
 
 
-def open_1(root: Path, name: str, role: str | None) -> Dataset:
+def open_1(root: Path, name: str, part: str | None) -> Dataset:
     listing = Listing(root)
     colour, depth, labels = _folders_1(root)
     tables = root / labels
@@ -61,7 +62,7 @@ def open_1(root: Path, name: str, role: str | None) -> Dataset:
         for world, variation in _sequences(root / colour, r"\d{4}")
         for number in listing.stems(f"{colour}/{world}/{variation}", r"\d{5}")
     ]
-    return _dataset(root, name, role, VERSION_1.title, present, describe)
+    return _dataset(root, name, part, VERSION_1.title, present, describe)
 
 
 def _archive_2(root: Path, kind: str) -> str:
@@ -74,7 +75,7 @@ def recognise_2(root: Path) -> bool:
     return any((top / scene / variation / "frames/rgb").is_dir() for scene, variation in _sequences(top, r"Scene\d\d"))
 
 
-def open_2(root: Path, name: str, role: str | None) -> Dataset:
+def open_2(root: Path, name: str, part: str | None) -> Dataset:
     listing = Listing(root)
     archives = {kind: _archive_2(root, kind) for kind in ("rgb", "depth", "classSegmentation")}
     stereo = Field(_constant, (), (STEREO_2,))
@@ -99,7 +100,7 @@ def open_2(root: Path, name: str, role: str | None) -> Dataset:
         for scene, variation in _sequences(root / archives["rgb"], r"Scene\d\d")
         for picture in listing.stems(folder("rgb", f"00{scene[-2:]}", variation), r"rgb_\d{5}")
     ]
-    return _dataset(root, name, role, VERSION_2.title, present, describe)
+    return _dataset(root, name, part, VERSION_2.title, present, describe)
 
 
 def _constant(value: float) -> np.ndarray:
@@ -111,11 +112,11 @@ def _identify(name: str) -> str | None:
     return f"{int(match[1]):04d}/{match[2]}/{match[3]}" if match else None
 
 
-def _dataset(root: Path, name: str, role: str | None, title: str, present: list[str], describe: Describe) -> Dataset:
-    only = VARIATION_BY_ROLE.get(role)
+def _dataset(root: Path, name: str, part: str | None, title: str, present: list[str], describe: Describe) -> Dataset:
+    only = VARIATIONS.get(part or "")
     if only and not any(f"/{only}/" in key for key in present):
         found = ", ".join(sorted({key.split("/")[1] for key in present})) or "none"
-        raise BenchError(f"{title} in {root} has no '{only}' variation to serve as '{role}' (found: {found}). Add it.")
+        raise BenchError(f"{title} in {root} has no '{only}' variation to serve as '{part}' (found: {found}). Add it.")
 
     def keys(split: Split) -> list[str]:
         chosen = listed(root, split, present, _identify)
@@ -138,7 +139,15 @@ def _dataset(root: Path, name: str, role: str | None, title: str, present: list[
     def list_frames(split: Split) -> list[Frame]:
         return [frame(key) for key in (keys_of_variation(split, only) if only else keys(split))]
 
-    return Dataset(name, f"{title} ({only})" if only else title, root, list_frames)
+    return Dataset(
+        name,
+        f"{title} ({only})" if only else title,
+        root,
+        list_frames,
+        camera=lambda: KITTI_CAMERA,
+        parts=tuple(VARIATIONS),
+        weather="clear" if only == "clone" else only,
+    )
 
 
 def _aligned(key: str) -> bool:

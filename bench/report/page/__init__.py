@@ -10,16 +10,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from bench.console import duration
 from bench.data import colours
-from bench.data.dataset import CLASSES
-from bench.domains import is_demo
+from bench.data.catalog import is_demo
 from bench.report import latex, layout, pictures, spreadsheet, statistics
 from bench.report.contents import Chapter, Contents
 from bench.report.page import charts
 from bench.report.sheet import Block, Row
 from bench.schema.stress import Stress
 from bench.store import StageFolder, read_record
+from bench.support.console import duration
 
 HERE = Path(__file__).parent
 
@@ -67,7 +66,7 @@ def render(contents: Contents) -> str:
         "layout": layout,
         "pictures": pictures,
         "colours": colours,
-        "classes": dict(zip(CLASSES, map(to_hex, colours.CLASS_COLOURS / 255), strict=False)),
+        "classes": lambda names: dict(zip(names, map(to_hex, colours.palette(names) / 255), strict=False)),
         "gradient": gradient,
         "sources": sources,
         "lead": lead,

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision
-from bench.data.dataset import CLASSES, IGNORE
+from bench.data.dataset import IGNORE
 from bench.tasks.depth import masked_mean
 
 TYPICAL_DEPTH_M = 15.0  # where an untrained head starts
@@ -178,7 +178,7 @@ def half_the_classes(label: Tensor) -> Tensor:
 
 class Segmentation(FrozenEncoder):
     def __init__(self, setup: Setup, *, momentum: float, confidence: float, **shared: Any) -> None:
-        super().__init__(setup, len(CLASSES), **shared)
+        super().__init__(setup, len(setup.classes), **shared)
         self.teacher = frozen(copy.deepcopy(self.head))
         self.momentum, self.confidence = momentum, confidence
 

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from bench.importing import Network, Tensors
-from bench.schema.methods import Settings
+from bench.importing import Network, Settings, Tensors
 
 # Within a block: our layer, and theirs.
 RESIDUAL = {"0.1": "1", "1": "2", "3.1": "5", "4": "6"}

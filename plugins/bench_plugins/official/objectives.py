@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from bench.api import Objective, Setup, View
-from bench.data.dataset import CLASSES
 from bench.nn.generator import ResnetGenerator
 from bench.tasks.depth import DepthNetwork
 from bench.tasks.network import TaskNetwork
@@ -58,7 +57,7 @@ class Segmentation(Objective):
     def __init__(self, setup: Setup, *, net: Sizes, classes: Sequence[str], tanh_logits: bool) -> None:
         super().__init__()
         self.net = TaskNetwork(setup, len(classes), width=net["width"], backbone="unet", pretrained=False)
-        self.members = [[index for index, own in enumerate(classes) if own == name] for name in CLASSES]
+        self.members = [[index for index, own in enumerate(classes) if own == name] for name in setup.classes]
         self.tanh_logits = tanh_logits
 
     def predict(self, view: View) -> Tensor:

@@ -1,0 +1,125 @@
+"""The commands as Python functions, which `bench` exports. A mistake raises `bench.BenchError`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from pydantic import JsonValue
+
+from bench import registry
+from bench.commands import compare as comparing
+from bench.commands import score as scoring
+from bench.commands import train as training
+from bench.errors import BenchError, unknown
+from bench.pipeline import evaluation
+from bench.pipeline.session import Session
+from bench.planning import runs
+from bench.planning.selection import Selection, split_name
+from bench.report import tables
+from bench.report.differences import Comparison
+from bench.schema.records import Entry
+from bench.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bench.engine.model import Model
+
+
+class Options(TypedDict, total=False):
+    """The command line's options of the same names; `settings` is `--set`."""
+
+    results: str | Path
+    task: str
+    ablation: str
+    preset: str
+    seed: int
+    source: str | Path
+    target: str | Path
+    test: str | Path
+    settings: Mapping[str, JsonValue]
+    estimator: str
+    device: str
+    precision: str
+
+
+def train(method: str, *, dry_run: bool = False, **options: Unpack[Options]) -> list[Entry]:
+    """Train or resume every stage that the method needs, score it, and return its entry in each benchmark."""
+    return training.train(*_begin(options), method, dry_run)
+
+
+def compare(
+    *methods: str | Path,
+    seeds: int = 1,
+    table: str | None = None,
+    everything: bool = False,
+    devices: str | Sequence[str | int] | None = None,
+    slurm: Mapping[str, JsonValue] | None = None,
+    dry_run: bool = False,
+    **options: Unpack[Options],
+) -> list[Comparison]:
+    """Train what is missing, print the tables, and return each further method's differences from the first.
+
+    A method is a name, `name:ablation`, or the path of saved predictions. `slurm` holds `--slurm-set`'s values, and
+    even when empty submits the work instead.
+    """
+    return comparing.compare(*_begin(options), methods, seeds, table, everything, dry_run, devices, slurm)
+
+
+def score(
+    table: str,
+    predictions: str | Path,
+    *,
+    cap: float | None = None,
+    protocol: str | None = None,
+    test: str | Path | None = None,
+    target: str | Path | None = None,
+    estimator: str | None = None,
+    preset: str | None = None,
+    results: str | Path | None = None,
+) -> scoring.Scores:
+    """Score a .npy stack or a folder of predictions. The result is what `bench score --json` prints."""
+    where = {"test": _text(test), "target": _text(target), "estimator": estimator, "preset": preset}
+    return scoring.score(_results(results), table, Path(predictions), cap, protocol, False, **where)[0]
+
+
+def table(
+    name: str, *, cap: float | None = None, protocol: str | None = None, results: str | Path | None = None
+) -> "pd.DataFrame":
+    """The rows and columns of `bench table NAME --format csv`. `origin` tells measured rows from reported ones."""
+    declared, store = registry.load(), Store(_results(results))
+    view = declared, store, tables.with_rows(declared, store, name), cap, protocol
+    for unscored in tables.on_demand(*view):
+        evaluation.score_on_demand(view[1], *unscored)
+    return tables.data_frame(tables.build(*view))
+
+
+def load(method: str, *, run: str | None = None, full_resolution: bool = False, **options: Unpack[Options]) -> "Model":
+    """The one finished run that matches, as a function from a uint8 H x W x 3 photo to a prediction of its size."""
+    from bench.engine.model import Model
+
+    session, selection = _begin(options)
+    name, ablation = split_name(session.registry, method)
+    selection = replace(selection, seed=options.get("seed", runs.ANY_SEED), ablation=ablation or selection.ablation)
+    config = runs.config_of(session, runs.choose(session, name, selection, run))
+    return Model.load(config, session.store, session.device, full_resolution)
+
+
+def _begin(options: Options) -> tuple[Session, Selection]:
+    for name in options.keys() - Options.__optional_keys__:
+        raise unknown("option", name, Options.__annotations__)
+    given: dict[str, Any] = {key: _text(value) for key, value in options.items() if value is not None}
+    if given.get("seed", 0) < 0:
+        raise BenchError(f"seed={given['seed']} is negative. Seeds start at 0.")
+    machine = (given.pop(name, None) for name in ("device", "precision", "estimator"))
+    return Session(_results(given.pop("results", None)), *machine), Selection(**given)
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def _results(given: str | Path | None) -> Path:
+    return Path(given or os.environ.get("BENCH_RESULTS") or "results").expanduser()

@@ -1,0 +1,1 @@
+"""Carrying out plans: prepare, train, evaluate and publish. Torch is imported only when there is work."""

@@ -1,0 +1,126 @@
+"""Publishing a comparison: its tables, sample pictures, figures and report."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from bench.errors import BenchError
+from bench.pipeline import evaluation
+from bench.pipeline.session import Session
+from bench.planning.graph import reason
+from bench.planning.plan import Plan
+from bench.report import pictures, tables
+from bench.report.contents import Contents, Snapshot
+from bench.schema.records import Entry, Record, Score
+from bench.schema.tables import Table
+from bench.store import read_record, write_record
+from bench.support.console import notice, track
+from bench.support.files import write_text
+
+
+class Written(Record):
+    """What the last refresh showed, and the figures that it wrote."""
+
+    fingerprint: str = ""
+    figures: tuple[str, ...] = ()
+
+
+def show(session: Session, entries: Sequence[Entry]) -> None:
+    """Print the main table of each benchmark that the entries are in, and write every table's files."""
+    names = (tables.showing(session.registry, entry.benchmark) for entry in entries if entry.benchmark)
+    for name in dict.fromkeys(filter(None, names)):
+        tables.show(tables.build(session.registry, session.store, name, repeats=False))
+    _write_tables(session)
+
+
+def _write_tables(session: Session) -> None:
+    store = Snapshot(session.store.root)
+    for name in session.registry.tables:
+        tables.write(session.registry, store, name)
+
+
+def conclude(
+    session: Session, plans: Sequence[Plan], table: str | None, trained: Iterable[tuple[Plan, str | None]]
+) -> None:
+    """Score each plan as it comes, print each task's tables after its last plan, and write the files."""
+    failures = []
+    left = Counter(plan.entry.task for plan in plans)
+    for plan, failure in trained:
+        entry = plan.entry
+        try:
+            if not failure:
+                evaluation.enter(session, entry, plan.jobs[-1].config, plan.tests)
+        except Exception as error:
+            failure = reason(error)
+        if failure:
+            failures.append(f"{entry.label}, {entry.task}, seed {entry.seed}: {failure}")
+            notice(f"Failed: {failures[-1]}")
+        left[entry.task] -= 1
+        if not table and not left[entry.task]:
+            for name in _tables_of(session, [plan for plan in plans if plan.entry.task == entry.task]):
+                tables.show(tables.build(session.registry, session.store, name, repeats=False), ranked=True)
+    if table:
+        tables.show(tables.build(session.registry, session.store, table), ranked=True)
+    _write_tables(session)
+    notice(f"CSV and LaTeX tables: {session.store.root / 'tables'}")
+    notice(f"Report: {refresh(session)}")
+    if failures:
+        raise BenchError("\n".join([f"{len(failures)} of {len(plans)} failed, and have no new score.", *failures]))
+
+
+def _tables_of(session: Session, plans: Sequence[Plan]) -> list[str]:
+    benchmarks = {test.benchmark for plan in plans for test in plan.tests}
+    main = {tables.showing(session.registry, benchmark) for benchmark in benchmarks}
+    ablated = {plan.entry.method for plan in plans if plan.entry.ablation}
+    return [
+        name
+        for name, table in session.registry.tables.items()
+        if (name in main or table.benchmark in benchmarks) and not table.sweep and table.ablations in (None, *ablated)
+    ]
+
+
+def refresh(session: Session, again: bool = False) -> Path:
+    """Make the missing sample pictures, the figures and the report, and return the report's path.
+
+    If nothing that they show has changed, it does nothing, unless `again` is set.
+    """
+    root = session.store.root
+    report, state, folder = root / "report" / "index.html", root / "report" / "written.json", root / "figures"
+    contents = Contents(session.registry, root)
+    before = read_record(Written, state) if state.exists() else Written()
+    whole = report.exists() and all((folder / name).exists() for name in before.figures)
+    if whole and not again and before.fingerprint == contents.fingerprint():
+        return report
+
+    wanted = {pictures.location(session.store, run[2]): run for run in contents.illustrated()}
+    missing = [run for path, run in wanted.items() if not path.exists()]
+    for table, entry, score in track(missing, "Sample pictures", len(missing)):
+        try:
+            illustrate(session, contents, table, entry, score)
+        except BenchError as error:
+            contents.absent[score.id] = str(error)
+
+    from bench.report import figures, page
+
+    names = tuple(path.name for path in figures.write(contents, folder))
+    for path in folder.glob("*"):  # a figure of a setting that is gone would pass for a current one
+        if path.name in before.figures and path.name not in names:
+            path.unlink()
+    write_text(report, page.render(contents))
+    if reasons := list(contents.absent.values()):
+        notice(f"The report and the figures lack the sample pictures of {len(reasons)} of the rows. {reasons[0]}")
+    write_record(Written(fingerprint=contents.fingerprint(), figures=names), state)
+    return report
+
+
+def illustrate(session: Session, contents: Contents, table: Table, entry: Entry, score: Score) -> None:
+    stage = contents.stages.get(score.stage)
+    if stage is None or not stage.weights.exists():
+        raise BenchError("The store has the scores but not the weights.")
+    config, test = evaluation.reopen(session, entry)
+    from bench.engine.evaluator import Predictor
+    from bench.pipeline import gallery
+
+    truth = session.registry.benchmarks[score.benchmark].protocols[score.protocol].reads[0]
+    made = gallery.make(Predictor(config, session.store, session.device), test, score, table, truth)
+    pictures.write(made, pictures.location(session.store, score))

@@ -1,0 +1,1 @@
+"""From a request to its stages, test sets and depth sources. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: the console, files and downloads."""
