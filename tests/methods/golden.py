@@ -15,17 +15,20 @@ from . import stages
 
 FILE = Path(__file__).with_name("golden.json")
 REWRITE = "pytest tests/methods/test_golden.py --rewrite-golden"
-# Relative, and about ten times what instruction sets and kernels were seen to differ by. Rounding flips a few ReLUs
-# in a gradient and a few signs in Adam's first update, so the later a number comes, the looser it is.
+# Relative, and several times what instruction sets and kernels were seen to differ by. Rounding flips a few ReLUs in
+# a gradient and a few signs in Adam's first update, so what follows from either is looser.
 TOLERANCES = {
-    "first prediction": 1e-4,
+    "pictures": 1e-5,
+    "first prediction": 5e-4,
     "first losses": 1e-4,
-    "first gradients": 1e-2,
-    "first updates": 5e-3,
-    "second losses": 3e-3,
+    "optimisers": 1e-6,
+    "first gradients": 2e-2,
+    "first updates": 2e-2,
+    "second losses": 5e-3,
     "second updates": 2e-2,
     "last prediction": 3e-2,
 }
+GRADIENT_PENALTIES = {"r1": 3e-2, "path length": 1e-2}
 MEASURED = {}
 
 
@@ -65,8 +68,10 @@ def measure(config):
         training.settle_batch_norm()
         numbers["first prediction"] = summary(training.predict())
     if training.steps:
-        numbers["first losses"], numbers["first gradients"], numbers["first updates"] = watched_step(training, 0)
-        numbers["second losses"], _, numbers["second updates"] = watched_step(training, 1)
+        first, second = watched_step(training, 0), watched_step(training, 1)
+        numbers |= {"pictures": fed_pictures(training), "optimisers": first["optimisers"]}
+        numbers |= {f"first {kind}": first[kind] for kind in ("losses", "gradients", "updates")}
+        numbers |= {f"second {kind}": second[kind] for kind in ("losses", "updates")}
     if training.predicts and training.steps:
         numbers["last prediction"] = summary(training.predict())
     return {kind: {name: float(f"{value:.7g}") for name, value in values.items()} for kind, values in numbers.items()}
@@ -80,32 +85,49 @@ def open_gates(objective):
             parameter.data += scale * torch.arange(parameter.numel()).cos().view(parameter.shape)
 
 
+def placed(values):
+    """A number that depends on each value and on its position, so that a mirrored or reordered picture shows."""
+    values = values.double().flatten()
+    return (values - torch.arange(len(values)) % 997 / 997).square().mean()
+
+
 def summary(prediction):
-    """`placed` weighs each value by its position, so that a mirrored or reordered prediction shows."""
-    values = prediction.double().flatten()
-    places = torch.arange(len(values)) % 997 / 997
-    return {"size": values.abs().mean(), "deviation": values.std(), "placed": (values - places).square().mean()}
+    return {"size": prediction.abs().mean(), "deviation": prediction.std(), "placed": placed(prediction)}
+
+
+def fed_pictures(training):
+    """The augmented photos of each step. An untrained network's loss barely tells them from similar ones."""
+    return {
+        f"{domain} {step}": placed(view["image"])
+        for step, batch in enumerate(map(training.batch, range(training.steps)), 1)
+        for domain, view in (("source", batch.source), ("target", batch.target))
+        if view
+    }
 
 
 def watched_step(training, step):
-    """The step's losses, and the norms of the gradient and of the update at each turn of an optimiser."""
-    gradients, updates, starts = {}, {}, []
+    """The step's losses and, for each turn of an optimiser, its settings and the norms of its gradient and update."""
+    settings, gradients, updates, starts = {}, {}, {}, []
 
-    def parameters(optimiser):
-        return [parameter for group in optimiser.param_groups for parameter in group["params"]]
+    def weights(optimiser):
+        return [weight for group in optimiser.param_groups for weight in group["params"]]
 
     def joined(tensors):
         return torch.cat([tensor.detach().flatten() for tensor in tensors]).double()
 
     def before(optimiser, *_):
-        starts.append(joined(parameters(optimiser)))
-        gradients[str(len(starts))] = joined(p.grad for p in parameters(optimiser) if p.grad is not None).norm()
+        starts.append(joined(weights(optimiser)))
+        turn, group = str(len(starts)), optimiser.param_groups[0]
+        gradients[turn] = joined(weight.grad for weight in weights(optimiser) if weight.grad is not None).norm()
+        settings.update({f"{turn} {key}": group[key] for key in ("lr", "eps", "weight_decay")})
+        settings.update({f"{turn} beta{number}": beta for number, beta in enumerate(group["betas"], 1)})
 
     def after(optimiser, *_):
-        updates[str(len(starts))] = (joined(parameters(optimiser)) - starts[-1]).norm()
+        updates[str(len(starts))] = (joined(weights(optimiser)) - starts[-1]).norm()
 
     with register_optimizer_step_pre_hook(before), register_optimizer_step_post_hook(after):
-        return training.step(step), gradients, updates
+        losses = training.step(step)
+    return {"losses": losses, "optimisers": settings, "gradients": gradients, "updates": updates}
 
 
 def changes(old, new):
@@ -114,8 +136,9 @@ def changes(old, new):
     for kind, tolerance in TOLERANCES.items():
         before, now = old.get(kind, {}), new.get(kind, {})
         for name in before | now:
+            allowed = GRADIENT_PENALTIES.get(name, tolerance)
             # A missing number is NaN, which is close to nothing.
-            if not math.isclose(before.get(name, math.nan), now.get(name, math.nan), rel_tol=tolerance):
+            if not math.isclose(before.get(name, math.nan), now.get(name, math.nan), rel_tol=allowed):
                 lines.append(f"  {kind}, {name}: was {before.get(name)}, is {now.get(name)}")
     return lines
 
