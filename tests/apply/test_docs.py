@@ -1,5 +1,10 @@
-"""The manual's commands and links. Every command must parse, and those that need no GPU, cluster or hub are run."""
+"""The manual's commands, links and scores.
 
+Every command must parse as written. Those of the pages in BEFORE also run as written, on stand-ins for the reader's
+files and the hub's models, with each preset cut to one step. Only `--preset paper` gets `--dry-run` added.
+"""
+
+import json
 import re
 import shlex
 import shutil
@@ -8,6 +13,7 @@ from pathlib import Path
 import click
 import numpy as np
 import pytest
+import torch
 
 import bench as bench_package
 from bench import registry
@@ -38,11 +44,16 @@ BEFORE = {
     "reproducing.md": "",
     "results.md": "",
     "statistics.md": "",
-    "stress.md": f"{REGISTERED}; train cyclegan; train gasda",
+    "stress.md": f"{REGISTERED}; train cyclegan; train gasda; train dabgan; train source-only",
     "tables.md": "train source-only --task segmentation",
     "training.md": "",
 }
-NEEDS_MORE = re.compile(r"drive\.mp4 --translator|image_2|mine\.py|score translation")  # a detector, or real pictures
+# Its page has `saved/` hold labels for another command. tests/scoring/ scores saved translations.
+NOT_RUN = "bench score translation saved/"
+DETECTOR = """
+def detect(photo):
+    return {"boxes": [[8, 8, 32, 24]], "scores": [0.9], "labels": ["car"]}
+"""
 
 
 def commands(page):
@@ -53,23 +64,55 @@ def commands(page):
 def words(command):
     return [
         str(demo.ensure(FOLDERS[word], *SCENES)) if word in FOLDERS else word
-        for word in shlex.split(command.replace("LiheYoung/depth-anything-large-hf", "dataset"), comments=True)[1:]
+        for word in shlex.split(command, comments=True)[1:]
     ]
 
 
 @pytest.fixture
 def one_step(monkeypatch):
     presets = registry.load().presets
-    budgets = {
-        name: settings | {"steps": 1, "inversion_steps": 1} for name, settings in presets["tiny"].budgets.items()
-    }
+    quick = {"steps": 1, "inversion_steps": 1, "pretrained": False}
+    budgets = {name: settings | quick for name, settings in presets["tiny"].budgets.items()}
     for name, preset in list(presets.items()):
         monkeypatch.setitem(presets, name, preset.model_copy(update={"budgets": budgets}))
 
 
+@pytest.fixture(scope="module")
+def hub_models(tmp_path_factory):
+    """Tiny, untrained models in folders named as the hub's are, which a command takes in their place."""
+    import transformers as hf
+
+    root = tmp_path_factory.mktemp("models")
+    torch.manual_seed(0)
+    stages = ["stage1", "stage2", "stage3", "stage4"]
+    vit = hf.Dinov2Config(hidden_size=16, num_hidden_layers=4, num_attention_heads=2, out_features=stages)
+    vit.reshape_hidden_states = False
+    sizes = {"reassemble_hidden_size": 16, "neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8}
+    depth = hf.DepthAnythingForDepthEstimation(hf.DepthAnythingConfig(backbone_config=vit, **sizes))
+    for part in depth, hf.DPTImageProcessor(size=56, keep_aspect_ratio=True, ensure_multiple_of=14):
+        part.save_pretrained(root / "LiheYoung/depth-anything-large-hf")
+
+    resnet = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"])
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
+    detector = hf.DetrForObjectDetection(hf.DetrConfig(backbone_config=resnet, num_queries=5, **sizes))
+    for part in detector, hf.DetrImageProcessor(size={"shortest_edge": 48, "longest_edge": 64}):
+        part.save_pretrained(root / "facebook/detr-resnet-50")
+    return root
+
+
 @pytest.fixture
-def users_files(tmp_path, monkeypatch, clip, picture):
+def users_files(tmp_path, monkeypatch, clip, picture, hub_models):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(hub_models, tmp_path, dirs_exist_ok=True)
+    picture(tmp_path / "image_2/a.png")
+    picture(tmp_path / "frames/a.png")
+    Path("mine.py").write_text(DETECTOR)
+    coco = {
+        "images": [{"id": 1, "file_name": "a.png", "height": 48, "width": 64}],
+        "categories": [{"id": 1, "name": "car"}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [8, 8, 24, 16]}],
+    }
+    Path("coco.json").write_text(json.dumps(coco))
     clip(tmp_path / "drive.mp4")
     picture(tmp_path / "photos/a.png")
     for number, name in enumerate(["sunny.mp4", "foggy-clips/a.mp4", "foggy-clips/b.mp4"]):
@@ -84,15 +127,23 @@ def users_files(tmp_path, monkeypatch, clip, picture):
     Path("results/reference").symlink_to(ROOT / "results/reference")
 
 
+def parse(line):
+    """Raises click's error for an unknown command or option, a wrong value, or a missing or surplus argument."""
+    command, rest = main, shlex.split(line, comments=True)[1:]
+    while isinstance(command, click.Group):
+        _, (name, *rest), _ = command.make_parser(click.Context(command)).parse_args(rest)
+        command = command.commands[name]
+    command.make_context(command.name, rest)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_commands_parse_and_links_lead_somewhere(page):
+def test_commands_parse_and_links_lead_somewhere(page, monkeypatch):
+    monkeypatch.setattr(click.Path, "convert", lambda self, value, *_: value)  # the reader's files are not here
     for line in commands(page):
-        command, rest = main, shlex.split(line, comments=True)[1:]
-        while isinstance(command, click.Group):
-            _, (name, *rest), _ = command.make_parser(click.Context(command)).parse_args(rest)
-            command = command.commands[name]
-        rest = ["stress-input"] if command.name == "stress" else rest  # --translator takes several words
-        assert not command.make_parser(click.Context(command)).parse_args(rest)[1], line
+        try:
+            parse(line)
+        except click.UsageError as error:
+            pytest.fail(f"{line}: {error.format_message()}")
 
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / target if target else page
@@ -105,14 +156,12 @@ def test_commands_parse_and_links_lead_somewhere(page):
 @pytest.mark.parametrize("name", BEFORE)
 def test_a_page_s_commands_run(bench, one_step, users_files, name):
     (page,) = (page for page in PAGES if page.name == name and page.parent.name != "results")
-    shown = [command for command in commands(page) if not NEEDS_MORE.search(command)]
+    shown = [command for command in commands(page) if not command.startswith(NOT_RUN)]
     assert shown
     for command in [f"bench {step}" for step in BEFORE[name].split("; ") if step] + shown:
         arguments = words(command)
         if "--preset paper" in command:  # days of training
-            arguments += ["--dry-run", *(["--set", "pretrained=false"] if "depth --all" in command else [])]
-        if command.endswith("--test kitti"):
-            arguments[arguments.index("kitti")] = "clear"  # the demo's KITTI has no dense depth
+            arguments.append("--dry-run")
         assert bench(*arguments).output, command
 
 
@@ -125,12 +174,41 @@ def test_the_python_page_runs(one_step, tmp_path, monkeypatch):
     assert {"grl", "source-only"} <= set(found["measured"].method)
 
 
+def column(page, heading, further):
+    """The filled cells `further` columns right of this heading's first use, by row label without its brackets."""
+    for table in re.findall(r"(?:^\|.*\n)+", page.read_text(), re.MULTILINE):
+        header, _, *rows = ([cell.strip(" *") for cell in line[1:-1].split("|")] for line in table.splitlines())
+        if heading in header:
+            index = header.index(heading) + further
+            return {row[0].split(" (")[0]: row[index] for row in rows if row[index]}
+    raise AssertionError(f"{page} has no column {heading}")
+
+
+ON_FOG, ON_DEMO = "kitti-mini-fog -> kitti-mini-fog", "demo (synthetic) -> kitti-mini"
+OWN_LABELS = {("source-only-frozen", ""): "Source only, frozen DINOv2", ("dabgan", "no-depth"): "DAB-GAN, no depth"}
+
+
 @pytest.mark.parametrize(
-    ("table", "metric", "form"),
-    [("kitti-depth", "abs_rel", ".3f"), ("kitti-seg", "miou", ".1f"), ("translation", "fd_dinov2", ",.0f")],
+    ("table", "data", "metric", "form", "heading", "further"),
+    [
+        ("kitti-depth", "", "abs_rel", ".3f", "Abs Rel", 0),
+        ("kitti-depth", "", "d1", ".3f", "δ < 1.25", 0),
+        ("kitti-seg", "", "miou", ".1f", "mIoU", 0),
+        ("translation", ON_FOG, "psnr_pair", ".2f", "Clear to fog: PSNR pair", 0),
+        ("translation", ON_FOG, "fd_dinov2", ",.0f", "Clear to fog: PSNR pair", 1),
+        ("translation", ON_FOG, "depth_agreement", ".3f", "Clear to fog: PSNR pair", 2),
+        ("translation", ON_FOG, "structure", ".3f", "Clear to fog: PSNR pair", 3),
+        ("translation", ON_DEMO, "fd_dinov2", ",.0f", "Demo to KITTI: FD DINOv2", 0),
+        ("translation", ON_DEMO, "depth_agreement", ".3f", "Demo to KITTI: FD DINOv2", 1),
+        ("translation", ON_DEMO, "structure", ".3f", "Demo to KITTI: FD DINOv2", 2),
+    ],
 )
-def test_the_results_page_shows_the_reference_scores(table, metric, form):
+def test_the_results_page_has_each_reference_score_in_its_cell(table, data, metric, form, heading, further):
     rows = bench_package.table(table, results=ROOT / "results/reference").query("origin == 'measured'")
-    shown = set(re.findall(r"\d[\d,.]*", (ROOT / "docs/results.md").read_text()))
-    assert len(rows) >= 6
-    assert {format(value, form) for value in rows[metric]} <= shown
+    methods, expected = registry.load().methods, {}
+    for row in rows[rows.data.str.startswith(data)].to_dict("records"):
+        label = OWN_LABELS.get((row["method"], row["ablation"]), methods[row["method"]].label.split(" (")[0])
+        figures = [row[metric], row[f"{metric}_std"]] if row["seeds"] > 1 else [row[metric]]
+        expected[label] = " ± ".join(format(figure, form) for figure in figures)
+    assert len(expected) >= 6
+    assert column(ROOT / "docs/results.md", heading, further) == expected

@@ -89,7 +89,8 @@ def test_instance_norm():
         ("dacl", "contrast-target"),
     ],
 )
-def test_a_step_has_the_plain_loop_s_losses_and_gradients(plan_of, method, stage):
+def test_the_stepper_and_fast_kernels_agree_with_the_plain_loop(plan_of, method, stage):
+    """Both sides run the same objective. Whether its losses are the paper's is for tests/methods/ to say."""
     plain = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "plain.py"))["PlainStepper"]
     config = next(job.config for job in plan_of(method, lr_scale=1e-9).jobs if job.config.name == stage)
     device, outcomes = Device(torch.device("cpu")), []

@@ -217,15 +217,27 @@ def test_a_corrupt_checkpoint_is_named_and_never_restarted_over(bench, command, 
 
 def test_no_changed_byte_of_a_checkpoint_changes_what_is_restored(unbroken, tmp_path):
     config, path = unbroken.config(), tmp_path / "checkpoint.pt"
-    stepper = Stepper(build(config), config.recipe, CPU)
-    checkpoint.save(path, stepper, checkpoint.Position(step=1))
-    good, expected = path.read_bytes(), {name: value.clone() for name, value in stepper.tensors().items()}
+    trained, feed = Stepper(build(config), config.recipe, CPU), noise_feed(config, CPU)
+    trained(feed.batch(0), 0)
+    checkpoint.save(path, trained, checkpoint.Position(step=1, seconds=2.5))
+    good, expected = path.read_bytes(), trained.state()
+    assert all(optimiser["state"] for optimiser in expected["optimisers"])
+
+    def check_restored():
+        fresh = Stepper(build(config), config.recipe, CPU)
+        assert checkpoint.restore(path, fresh) == checkpoint.Position(step=1, seconds=2.5)
+        found = fresh.state()
+        torch.testing.assert_close(found["tensors"], expected["tensors"], rtol=0, atol=0)
+        for ours, saved in zip(found["optimisers"], expected["optimisers"], strict=True):
+            torch.testing.assert_close(ours["state"], saved["state"], rtol=0, atol=0)
+            assert ours["param_groups"] == saved["param_groups"]
+
+    check_restored()
     refused = 0
     for place in np.random.default_rng(0).integers(len(good), size=150):
         path.write_bytes(good[:place] + bytes([good[place] ^ 0xFF]) + good[place + 1 :])
         try:
-            assert checkpoint.restore(path, stepper).step == 1
-            assert all(torch.equal(value, expected[name]) for name, value in stepper.tensors().items())
+            check_restored()
         except BenchError:
             refused += 1
     assert refused > 75

@@ -20,8 +20,9 @@ SHORT = {"inversion_steps": 2, "blocks": 1, "mapping_layers": 2, "width": 8}
 
 
 @pytest.fixture(scope="module")
-def checked():
-    return set()
+def outcomes_by_path():
+    """Each code path is checked once, and every method that takes it answers for the outcome."""
+    return {}
 
 
 def code_path(subject):
@@ -32,7 +33,7 @@ def code_path(subject):
 
 
 @pytest.mark.parametrize(("method", "task", "ablation"), VARIANTS)
-def test_builtin_conforms(results, checked, method, task, ablation):
+def test_builtin_conforms(results, outcomes_by_path, method, task, ablation):
     session = Session(results)
     known = settable(session.registry.graph(method, task))
     short = {key: value for key, value in SHORT.items() if key in known}
@@ -42,7 +43,11 @@ def test_builtin_conforms(results, checked, method, task, ablation):
     assert planned[-1].last
     faults = {}
     for subject in planned:
-        if {(code_path(subject), True), (code_path(subject), subject.last)}.isdisjoint(checked):
-            faults |= {(subject.config.name, check): fault for check, fault in outcomes(subject) if fault}
-            checked.add((code_path(subject), subject.last))
+        path = code_path(subject)
+        if (path, subject.last) not in outcomes_by_path:
+            # The checks of a last stage include all the others.
+            outcomes_by_path[path, subject.last] = outcomes_by_path.get((path, True)) or dict(outcomes(subject))
+        found = outcomes_by_path[path, subject.last]
+        assert found, subject.config.name
+        faults |= {(subject.config.name, check): fault for check, fault in found.items() if fault}
     assert faults == {}
