@@ -86,12 +86,13 @@ def check(job, device, backend):
 @click.option("--device", "name", default="cuda", show_default=True)
 @click.option("--precision", default=None)
 @click.option("--methods", "chosen", help="Those to check.  [default: all]")
-@click.option("--backend", default="inductor", show_default=True, help="Of torch.compile; aot_eager builds no kernels.")
+@click.option("--backend", help="Of torch.compile.  [default: inductor, as in training; on a CPU, aot_eager]")
 @click.option("--cases", default="cyclegan,dabgan,joint", show_default=True, help="Those of steps.py to time.")
 @click.option("--graphs", is_flag=True, help="Also time CUDA graphs, which bench does not use yet.")
 def main(name, precision, chosen, backend, cases, graphs):
     device, methods = Device.choose(name, precision), registry.load().methods
     print(f"{device.label}, {device.precision}")
+    backend = backend or ("inductor" if device.cuda else "aot_eager")
     if backend == "inductor" and not compiling.works(device.where):
         sys.exit("The compiled path cannot be checked. `--backend aot_eager` checks the rest.")
     keys = chosen.split(",") if chosen else methods
