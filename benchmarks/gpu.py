@@ -34,6 +34,7 @@ from bench.schema.methods import DemoData
 
 SCENES = DemoData(size=(48, 160), train=16, test=8)
 TOLERANCE = 0.1  # bfloat16 has 8 bits, and a step's later phases see the weights that its earlier ones changed
+BFLOAT16_GRADIENT_TOLERANCE = 0.3  # fused kernels round less often than eager ones, which flips signs in L1 and ReLU
 
 
 def gap(losses, reference):
@@ -96,13 +97,14 @@ def main(name, precision, chosen, backend, cases, graphs):
     if backend == "inductor" and not compiling.works(device.where):
         sys.exit("The compiled path cannot be checked. `--backend aot_eager` checks the rest.")
     keys = chosen.split(",") if chosen else methods
+    limits = {"gradients": BFLOAT16_GRADIENT_TOLERANCE} if device.precision == "bfloat16" else {}
     seen, failed = set(), False
     for method, task in ((key, task) for key in keys for task in methods[key].tasks):
         for job in demo_plan(method, task, "tiny", SCENES).jobs:
             if job.config.steps and job.config.id not in seen:
                 seen.add(job.config.id)
                 gaps = check(job, device, backend)
-                passed = all(value < TOLERANCE for value in gaps.values())
+                passed = all(value < limits.get(kind, TOLERANCE) for kind, value in gaps.items())
                 failed |= not passed
                 stage = f"{method}, {task}, {job.config.name}"
                 figures = "  ".join(f"{kind} {value:.1e}" for kind, value in gaps.items())
