@@ -34,6 +34,7 @@ from bench.schema.methods import DemoData
 
 SCENES = DemoData(size=(48, 160), train=16, test=8)
 TOLERANCE = 0.1  # bfloat16 has 8 bits, and a step's later phases see the weights that its earlier ones changed
+BFLOAT16_GRADIENT_TOLERANCE = 0.3  # fused kernels round less often than eager ones, which flips signs in L1 and ReLU
 
 
 def gap(losses, reference):
@@ -86,22 +87,24 @@ def check(job, device, backend):
 @click.option("--device", "name", default="cuda", show_default=True)
 @click.option("--precision", default=None)
 @click.option("--methods", "chosen", help="Those to check.  [default: all]")
-@click.option("--backend", default="inductor", show_default=True, help="Of torch.compile; aot_eager builds no kernels.")
+@click.option("--backend", help="Of torch.compile.  [default: inductor, as in training; on a CPU, aot_eager]")
 @click.option("--cases", default="cyclegan,dabgan,joint", show_default=True, help="Those of steps.py to time.")
 @click.option("--graphs", is_flag=True, help="Also time CUDA graphs, which bench does not use yet.")
 def main(name, precision, chosen, backend, cases, graphs):
     device, methods = Device.choose(name, precision), registry.load().methods
     print(f"{device.label}, {device.precision}")
+    backend = backend or ("inductor" if device.cuda else "aot_eager")
     if backend == "inductor" and not compiling.works(device.where):
         sys.exit("The compiled path cannot be checked. `--backend aot_eager` checks the rest.")
     keys = chosen.split(",") if chosen else methods
+    limits = {"gradients": BFLOAT16_GRADIENT_TOLERANCE} if device.precision == "bfloat16" else {}
     seen, failed = set(), False
     for method, task in ((key, task) for key in keys for task in methods[key].tasks):
         for job in demo_plan(method, task, "tiny", SCENES).jobs:
             if job.config.steps and job.config.id not in seen:
                 seen.add(job.config.id)
                 gaps = check(job, device, backend)
-                passed = all(value < TOLERANCE for value in gaps.values())
+                passed = all(value < limits.get(kind, TOLERANCE) for kind, value in gaps.items())
                 failed |= not passed
                 stage = f"{method}, {task}, {job.config.name}"
                 figures = "  ".join(f"{kind} {value:.1e}" for kind, value in gaps.items())
