@@ -305,3 +305,15 @@ def test_a_stuck_read_holds_up_neither_a_batch_nor_the_exit(job_of, on_read):
     readers = set(threading.enumerate()) - before
     released.set()
     assert [reader.daemon for reader in readers] == [True] * feed.READ_AHEAD
+
+
+def test_files_that_changed_since_the_plan_are_not_cached_under_its_fingerprint(job_of):
+    job, changed = job_of(40), job_of(41).frames["source"][1:]
+
+    def path_with(frames):
+        return feed.stage_fields(job.config, {"source": frames})["source"]["image"].path
+
+    planned = path_with(job.frames["source"])
+    assert path_with(changed) != planned
+    _fill_cache([job])
+    assert path_with(changed) == planned  # all that the stage will draw was decoded in time
