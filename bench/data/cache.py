@@ -89,8 +89,7 @@ class CachedField:
     def missing(self) -> list[int]:
         """The wanted rows that are not filled, in rising order."""
         marks = self._marks()
-        filled = [] if marks is None else np.flatnonzero(marks)
-        return np.setdiff1d(self.wanted, filled).tolist()
+        return np.setdiff1d(self.wanted, [] if marks is None else np.flatnonzero(marks)).tolist()
 
     @property
     def ready(self) -> bool:

@@ -144,7 +144,7 @@ class Feed:
         corners = random.integers(recipe.margin + 1, size=(recipe.batch, 2))
         if recipe.crop == "centre":
             corners[:] = recipe.margin // 2
-        draws, corners = (np.split(drawn, ranks.size)[ranks.rank] for drawn in (draws, corners))
+        draws, corners = np.split(draws, ranks.size)[ranks.rank], np.split(corners, ranks.size)[ranks.rank]
 
         height, width = recipe.size
         windows = [np.s_[top : top + height, left : left + width] for top, left in corners]
