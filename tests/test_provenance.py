@@ -105,14 +105,14 @@ def test_another_target_leaves_the_first_one_s_score(bench, results, tmp_path):
 def test_mended_truth_starts_a_block_until_the_old_rows_are_scored_again(bench, tmp_path):
     data = ("--source", own(tmp_path / "d", units=100), "--target", tmp_path / "d", "--preset", "tiny")
     bench("train", "flat-road", *data)
-    (stale,) = table(bench, "kitti-depth", "--protocol", "no-crop")
+    (stale,) = table(bench, "depth", "--cap", 30)
     own(tmp_path / "d")
     bench("train", "source-only", *data, "--set", "steps=2")
-    assert len({row["data"] for row in table(bench, "kitti-depth")}) == 2
-    assert "other ground truth" in bench("table", "kitti-depth").stdout
+    assert len({row["data"] for row in table(bench, "depth")}) == 2
+    assert "other ground truth" in bench("table", "depth").stdout
     bench("train", "flat-road", *data)
-    assert [row["data"] for row in table(bench, "kitti-depth")] == ["d -> d"] * 2
-    fresh = table(bench, "kitti-depth", "--protocol", "no-crop")
+    assert [row["data"] for row in table(bench, "depth")] == ["d -> d"] * 2
+    fresh = table(bench, "depth", "--cap", 30)
     assert [row["data"] for row in fresh] == ["d -> d"] * 2 and fresh[0]["abs_rel"] != stale["abs_rel"]
 
 

@@ -63,6 +63,7 @@ def gather(
 
 
 def _outside(session: Session, path: Path, task: str | None, plans: Sequence[Plan], selection: Selection) -> Outside:
+    from bench.metrics.saved import Form
     from bench.metrics.saved_scores import score_saved
 
     if task is None:
@@ -83,7 +84,7 @@ def _outside(session: Session, path: Path, task: str | None, plans: Sequence[Pla
     classes = next((plan.jobs[-1].config.classes for plan in plans if plan.entry.task == task), None)
     name, truth = test.benchmark, ground_truth.truth_of(session, test, classes)
     protocols = dict(scoring.protocols(session.registry.benchmarks[name])[:1])
-    ((protocol, rules, result),) = score_saved(path, test.kind, protocols, truth, left_out)
+    ((protocol, rules, result),) = score_saved(path, test.kind, protocols, truth, Form(), left_out)
     entry = Entry(
         method="outside", label=str(path), task=task, preset="", seed=0, supervision="", data={}, stages=(), recipe=""
     )

@@ -13,6 +13,7 @@ from bench.commands import compare as comparing
 from bench.commands import score as scoring
 from bench.commands import train as training
 from bench.errors import BenchError, unknown
+from bench.metrics.saved import Form
 from bench.pipeline import evaluation
 from bench.pipeline.session import Session
 from bench.planning import runs
@@ -78,11 +79,19 @@ def score(
     target: str | Path | None = None,
     estimator: str | None = None,
     preset: str | None = None,
+    scale: float | None = None,
+    inverse: bool = False,
+    key: str | None = None,
+    list: str | Path | None = None,
     results: str | Path | None = None,
 ) -> scoring.Scores:
-    """Score a .npy stack or a folder of predictions. The result is what `bench score --json` prints."""
+    """Score a stack or a folder of predictions. The result is what `bench score --json` prints."""
+    form = Form(scale, inverse, key, None if list is None else Path(list).expanduser())
     where = {"test": _text(test), "target": _text(target), "estimator": estimator, "preset": preset}
-    return scoring.score(_results(results), table, Path(predictions), cap, protocol, False, **where)[0]
+    path = Path(predictions)
+    return scoring.score(
+        _results(results), table, path, form, cap=cap, protocol=protocol, all_protocols=False, **where
+    )[0]
 
 
 def table(

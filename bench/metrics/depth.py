@@ -76,7 +76,9 @@ class Depth(Scorer):
         for protocol, rules, rows in zip(self.protocols, self.rules, self.rows, strict=True):
             details = {"frames": len(rows), "scored_pixels": sum(row["pixels"] for row in rows)}
             if rules.scale == "median" and rows:
-                details["median_scale"] = float(np.median([row["scale"] for row in rows]))
+                scales = np.array([row["scale"] for row in rows])
+                median = float(np.median(scales))
+                details |= {"median_scale": median, "scale_spread": float(np.std(scales / median))}
             notes = {} if rows else dict.fromkeys(METRICS, f"No test frame has the field {protocol.reads[0]}.")
             results.append(Result({metric: average(rows, metric) for metric in METRICS}, rows, notes, details))
         return results

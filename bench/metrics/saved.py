@@ -1,108 +1,151 @@
-"""Anyone's saved predictions: one .npy stack in the test list's order, or a folder that mirrors the images' paths."""
+"""Anyone's saved predictions: a stack in a list's order, or a file or an array for each frame."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from pathlib import Path, PurePosixPath
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from bench.data.dataset import Frame
 from bench.data.images import MAX_PIXELS, SUFFIXES, find_names, read_depth, read_label, read_photo
-from bench.errors import BenchError, some
+from bench.errors import BenchError, some, unknown
+from bench.metrics import saved_names
 from bench.schema.methods import Kind
 
-Reader = Callable[[Frame], np.ndarray]
-"""Gives a frame's prediction in the form that its scorer takes."""
-
+ARRAYS = (".npy", ".npz")
 PICTURES: dict[Kind, tuple[Callable[[Path], np.ndarray], tuple[str, ...]]] = {
-    "depth": (read_depth, (".png",)),
+    "depth": (partial(read_depth, units_per_metre=1), (".png",)),
     "classes": (read_label, (".png",)),
     "image": (read_photo, SUFFIXES),
 }
+PNG_SCALE = 1 / 256  # KITTI's
+FARTHEST_M = 1000.0  # what a disparity of zero stands for
+MAX_UNPACKED_BYTES = 16e9  # of one array in an .npz file, which unlike a .npy file is read whole
 
 
-def open_saved(path: Path, kind: Kind, listed: Sequence[Frame], needed: Sequence[Frame], classes: int) -> Reader:
+@dataclass(frozen=True)
+class Form:
+    """What the user says about how predictions were saved."""
+
+    scale: float | None = None
+    """Metres are this times the value, or with `inverse` this over the value."""
+    inverse: bool = False
+    key: str | None = None
+    """The array to take from .npz files."""
+    order: Path | None = None
+    """The list of frames that a stack or numbered files follow, if not the test list."""
+
+    def __post_init__(self) -> None:
+        if self.scale is not None and not 0 < self.scale < math.inf:
+            raise BenchError(f"--scale {self.scale:g} is no factor. Give a number above zero, such as 0.001.")
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Each frame's prediction, in the form that its scorer takes."""
+
+    kind: Kind
+    classes: int
+    form: Form
+    loaders: Mapping[str, Callable[[], np.ndarray]]
+    """By frame, its values as they were saved."""
+    pngs: frozenset[str] = frozenset()
+    """The frames whose values are from pictures."""
+    by_position: bool = False
+    """Whether only their order tells which frames they belong to."""
+
+    def __call__(self, frame: Frame) -> np.ndarray:
+        values = _arranged(self.loaders[frame.name](), self.kind, frame, self.classes)
+        if self.kind != "depth":
+            return values
+        values, scale = values.astype(np.float32), np.float32(self.form.scale or self.usual_scale(frame))
+        return scale / np.maximum(values, scale / FARTHEST_M) if self.form.inverse else values * scale
+
+    def usual_scale(self, frame: Frame) -> float:
+        return PNG_SCALE if frame.name in self.pngs and not self.form.inverse else 1.0
+
+
+def open_saved(
+    path: Path, kind: Kind, listed: Sequence[Frame], needed: Sequence[Frame], classes: int, form: Form
+) -> Saved:
     """Check that `path` covers the `needed` frames, which are all or some of the `listed` ones."""
     if not path.exists():
-        raise BenchError(f"{path} does not exist. Give a .npy stack or a folder of predictions.")
-    read = _folder(path, kind, needed) if path.is_dir() else _stack(path, listed, needed)
-    return lambda frame: _arranged(read(frame), kind, frame, classes)
-
-
-def _stack(path: Path, listed: Sequence[Frame], needed: Sequence[Frame]) -> Reader:
-    stack = _array(path)
+        raise BenchError(f"{path} does not exist. Give a .npy or .npz stack, or a folder of predictions.")
+    if kind != "depth" and (form.scale is not None or form.inverse):
+        raise BenchError("--scale and --inverse are for depth. Leave them out.")
+    saved = partial(Saved, kind, classes, form)
+    if path.is_dir():
+        names = find_names(path, (*ARRAYS, *PICTURES[kind][1]))
+        files, by_position = saved_names.match(path, names, listed, needed, form.order)
+        loaders = {frame: partial(_read_file, path / name, kind, form.key) for frame, name in files.items()}
+        pngs = frozenset(frame for frame, name in files.items() if not name.lower().endswith(ARRAYS))
+        return saved(loaders, pngs, by_position)
+    if form.key is None and len(keys := _keys(path)) >= max(len(needed), 2):
+        members, by_position = saved_names.match(path, [f"{key}.npy" for key in keys], listed, needed, form.order)
+        loaders = {frame: partial(_array, path, name.removesuffix(".npy")) for frame, name in members.items()}
+        return saved(loaders, by_position=by_position)
+    stack = _array(path, form.key)
     if stack.ndim not in (3, 4):
         raise BenchError(
             f"{path} has the shape {stack.shape}. A stack is frames x height x width, with or without a channel axis."
         )
-    if len(stack) not in (len(listed), len(needed)):
-        cause = "It may be for another list, or its first axis may not be the frames."
-        if len(stack) == 652:
-            cause = "652 is the number of Eigen frames with improved ground truth, which `--protocol improved` scores."
-        raise BenchError(
-            f"{path} holds {len(stack)} predictions, and the test list has {len(listed)} frames. {cause} "
-            "Give one for each frame, in the list's order."
-        )
-    position = {frame.name: index for index, frame in enumerate(listed if len(stack) == len(listed) else needed)}
-    return lambda frame: stack[position[frame.name]]
+    places = saved_names.places(path, len(stack), listed, needed, form.order)
+    return saved({frame: partial(stack.__getitem__, place) for frame, place in places.items()}, by_position=True)
 
 
-def _folder(folder: Path, kind: Kind, frames: Sequence[Frame]) -> Reader:
-    read_picture, pictures = PICTURES[kind]
-    suffixes = (".npy", *pictures)
-    by_stem: dict[str, list[str]] = {}
-    for name in find_names(folder, suffixes):
-        by_stem.setdefault(_stem(name), []).append(name)
-
-    def choose(image: str) -> str | None:
-        names = by_stem.get(image) or by_stem.get(_stem(image), [])
-        # A picture beside an array is its preview.
-        names = [name for name in names if name.lower().endswith(".npy")] or names
-        if len(names) > 1 and image not in names:
-            raise BenchError(f"{folder} has several predictions for {image}: {some(names)}. Keep one.")
-        return image if image in names else next(iter(names), None)
-
-    files = {frame.name: file for frame in frames if (file := choose(frame.name))}
-    if missing := [frame.name for frame in frames if frame.name not in files]:
-        namesakes = [names[0] for stem, names in by_stem.items() if Path(stem).name == Path(missing[0]).stem]
-        hint = f" It has {namesakes[0]}, so it may be the wrong level." if namesakes and not files else ""
-        raise BenchError(
-            f"{folder} lacks predictions for {len(missing)} of {len(frames)} test frames: {some(missing, 3)}.{hint} "
-            f"Save each under its image's path, as {' or '.join(suffixes[:2])}."
-        )
-    if shared := [file for file, count in Counter(files.values()).items() if count > 1]:
-        raise BenchError(
-            f"{folder / shared[0]} could belong to several test images, whose names differ only in their suffix. "
-            "Keep the image's suffix in its prediction's name, as in a.jpg.png."
-        )
-
-    def read(frame: Frame) -> np.ndarray:
-        file = folder / files[frame.name]
-        return _array(file) if file.suffix.lower() == ".npy" else read_picture(file)
-
-    return read
+def _read_file(path: Path, kind: Kind, key: str | None) -> np.ndarray:
+    return _array(path, key) if path.suffix.lower() in ARRAYS else PICTURES[kind][0](path)
 
 
-def _stem(name: str) -> str:
-    return name.removesuffix(PurePosixPath(name).suffix)
-
-
-def _array(path: Path) -> np.ndarray:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
+        yield
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise BenchError(
-            f"{path} is not a whole .npy file of numbers ({error}). Save one array with numpy.save; "
-            "predictions of different sizes go in a folder."
+            f"{path} is not a whole {'.npz' if path.suffix.lower() == '.npz' else '.npy'} file of numbers ({error}). "
+            "Save one array with numpy.save; predictions of different sizes go in a folder."
         ) from error
+
+
+def _keys(path: Path) -> list[str]:
+    """The names of an .npz file's arrays. Any other file has none."""
+    if path.suffix.lower() != ".npz":
+        return []
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def _array(path: Path, key: str | None) -> np.ndarray:
+    with _reading(path):
+        array = _member(path, key) if path.suffix.lower() == ".npz" else np.lib.format.open_memmap(path, mode="r")
     if array.dtype.kind not in "fiu" or not array.size:
         raise BenchError(f"{path} holds {array.dtype} of shape {array.shape}. Save predictions as floats or integers.")
     return np.asarray(array)
 
 
+def _member(path: Path, key: str | None) -> np.ndarray:
+    keys = _keys(path)
+    if key is None and len(keys) != 1:
+        raise BenchError(f"{path} holds the arrays {some(keys) or 'none'}. Name the predictions with --key.")
+    if key is not None and key not in keys:
+        raise unknown(f"array of {path}", key, keys)
+    with zipfile.ZipFile(path) as archive:
+        member = archive.getinfo(f"{key or keys[0]}.npy")
+        if member.file_size > MAX_UNPACKED_BYTES:
+            raise BenchError(f"{path} unpacks to over {MAX_UNPACKED_BYTES / 1e9:g} GB. Save it as a .npy file.")
+        with archive.open(member) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+
 def _arranged(saved: np.ndarray, kind: Kind, frame: Frame, classes: int) -> np.ndarray:
-    """The same values, with the axes and the type that the task's scorer takes."""
-    if saved.size > MAX_PIXELS * classes:
+    """The same values, with the axes and the type that the kind's scorer takes."""
+    if saved.size > MAX_PIXELS * max(classes, 3):
         raise BenchError(f"The prediction for {frame.name} has the shape {saved.shape}, beyond 8192 x 8192 pixels.")
     array = saved.squeeze() if saved.ndim > 2 else saved
     if kind == "image" and array.ndim == 3 and array.shape[0] == 3:

@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.data.checks import SOURCES, missing_files
 from bench.data.dataset import Frame
 from bench.errors import BenchError, some
-from bench.metrics.saved import open_saved
+from bench.metrics.saved import Form, open_saved
 from bench.metrics.units import check_metres
 from bench.schema.methods import Kind
 from bench.schema.scoring import Protocol
@@ -16,7 +16,7 @@ from bench.support.console import notice, track
 
 
 def score_saved(
-    path: Path, kind: Kind, protocols: dict[str, Protocol], truth: Truth, left_out: Collection[str] = ()
+    path: Path, kind: Kind, protocols: dict[str, Protocol], truth: Truth, form: Form, left_out: Collection[str] = ()
 ) -> list[tuple[str, Protocol, Result]]:
     """The first protocol must find its ground truth. Any other that does not is left out, with a notice.
 
@@ -34,7 +34,7 @@ def score_saved(
             raise BenchError(f"The protocol '{name}' needs {lack}")
     chosen = list(usable.values())
     needed = [frame for frame in truth.frames if any(not one.partial or has(frame, one.reads) for one in chosen)]
-    read = open_saved(path, kind, truth.frames, needed, len(truth.predicted_classes or truth.classes))
+    read = open_saved(path, kind, truth.frames, needed, len(truth.predicted_classes or truth.classes), form)
     needed = [frame for frame in needed if frame.name not in left_out]
     truth = replace(truth, frames=needed)
     if kind == "depth":

@@ -10,9 +10,11 @@ from pydantic import JsonValue
 
 from bench.registry.plugin_code import OWN, package_of
 from bench.report import measured, statistics
+from bench.report.remarks import FLAGS, scaling
 from bench.report.samples import Sample
 from bench.report.sheet import assignments, columns_for
 from bench.report.statistics import Measurement
+from bench.report.text import aligned
 from bench.schema.methods import Settings
 from bench.schema.records import StageConfig
 from bench.schema.tables import Column, Table
@@ -86,7 +88,8 @@ def compare(benchmark: str, test: str, table: Table | None, baseline: Side, othe
     for role, side in sides.items():
         made.stages[role] = {sample.entry.seed: sample.entry.stages for sample in side.seeds if side.stages}
         flags = dict.fromkeys(flag for sample in side.seeds for flag in sample.flags)
-        made.notes += [f"{side.label}: {measured.FLAGS[flag]}" for flag in flags if flag in measured.FLAGS]
+        made.notes += [f"{side.label}: {FLAGS[flag]}, so it is not ranked." for flag in flags if flag in FLAGS]
+        made.notes += [f"{side.label}: {scaled}" for one in side.seeds[:1] if (scaled := scaling(one.details))]
     if baseline.stages and other.stages:
         supervision: tuple[Settings, Settings] = (
             {"supervision": baseline.seeds[0].entry.supervision},
@@ -180,7 +183,10 @@ def render(comparison: Comparison) -> str:
     known = {metric: one for metric, one in comparison.metrics.items() if one.difference is not None}
     if known:
         heading = ["Metric", "A", "B", "B - A", "95% over test frames", "95% over seeds", "B is"]
-        lines += [*_aligned([heading, *([metric, *_cells(one)] for metric, one in known.items())], range(1, 6)), ""]
+        lines += [
+            *aligned([heading, *([metric, *_cells(one)] for metric, one in known.items())], range(1, 6), rule=True),
+            "",
+        ]
     lines += [line for note in _notes(comparison) for line in textwrap.wrap(note, width, subsequent_indent="  ")]
     if comparison.settings is None:
         lines.append("The settings behind outside predictions are unknown, so they are not compared.")
@@ -191,7 +197,7 @@ def render(comparison: Comparison) -> str:
             [key, *("-" if value is None else assignments({"": value})[0].removeprefix("=") for value in values)]
             for key, values in comparison.settings.items()
         ]
-        lines += ["", *_aligned([["Settings that differ", "A", "B"], *rows], range(0))]
+        lines += ["", *aligned([["Settings that differ", "A", "B"], *rows], (), rule=True)]
     return "\n".join(lines) + "\n"
 
 
@@ -225,12 +231,3 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             reasons.setdefault(one.reason, []).append(metric)
     yield from (f"{', '.join(metrics)}: not compared. {reason}" for reason, metrics in reasons.items())
     yield from comparison.notes
-
-
-def _aligned(rows: list[list[str]], right: range) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return [
-        "  ".join(text.rjust(widths[i]) if i in right else text.ljust(widths[i]) for i, text in enumerate(row)).rstrip()
-        for row in rows
-    ]

@@ -15,7 +15,7 @@ Fingerprints = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
-class Setting:
+class BlockSamples:
     samples: list[Sample]
     """Oldest first."""
     task: str
@@ -73,7 +73,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def settings(samples: list[Sample], tested_on: Domain) -> list[Setting]:
+def by_block(samples: list[Sample], tested_on: Domain) -> list[BlockSamples]:
     """In the order of their first entries, but last those that leak.
 
     `tested_on` is the domain that usually gives the test frames.
@@ -85,7 +85,7 @@ def settings(samples: list[Sample], tested_on: Domain) -> list[Setting]:
         return data, entry.task, entry.preset, sample.protocol, sample.test and sample.test.id
 
     found = [
-        setting(members, tested_on)
+        described(members, tested_on)
         for group in grouped(samples, names)
         for measured_alike in by_truth(group)
         for members in by_contents(measured_alike)
@@ -95,7 +95,7 @@ def settings(samples: list[Sample], tested_on: Domain) -> list[Setting]:
     return sorted(tagged, key=lambda one: one.leaks)
 
 
-def tell_apart(one: Setting, namesakes: list[Setting]) -> Setting:
+def tell_apart(one: BlockSamples, namesakes: list[BlockSamples]) -> BlockSamples:
     if len(namesakes) == 1:
         return one
     ids = [data.id for data in (*(one.data.get(domain) for domain in DOMAINS), one.test) if data and data.id]
@@ -112,13 +112,13 @@ def by_truth(samples: list[Sample]) -> list[list[Sample]]:
     return grouped(samples, lambda sample: sample.against if sample.score else newest)
 
 
-def setting(samples: list[Sample], tested_on: Domain) -> Setting:
+def described(samples: list[Sample], tested_on: Domain) -> BlockSamples:
     data: dict[Domain, DataRef] = {}
     for sample in samples:
         data |= {domain: given for domain, given in sample.entry.data.items() if given.id or domain not in data}
     newest = samples[-1]
     foreign = newest.test is not None and (tested_on not in data or newest.test.spec != data[tested_on].spec)
-    return Setting(samples, newest.entry.task, newest.entry.preset, newest.protocol, data, newest.test, foreign)
+    return BlockSamples(samples, newest.entry.task, newest.entry.preset, newest.protocol, data, newest.test, foreign)
 
 
 def by_contents(samples: list[Sample]) -> Iterator[list[Sample]]:

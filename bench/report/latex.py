@@ -5,7 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from bench.report.layout import Figure, Footnotes, Line, legend, lines, panels
+from bench.report.layout import Footnotes, Line, PrintedCell, legend, lines, panels
 from bench.report.sheet import Block, Row, Sheet
 from bench.schema.tables import Column
 
@@ -129,7 +129,7 @@ def heading(column: Column) -> str:
     return stack(words + ([ARROWS[column.better]] if column.better else []), "r", "b")
 
 
-def cell(figure: Figure) -> str:
+def cell(figure: PrintedCell) -> str:
     value = r"$\infty$" if figure.value == "inf" else figure.value.replace("-", "$-$")
     value = (rf"\textbf{{{value}}}" if figure.best else value) + raised(figure.mark)
     return stack([value, rf"$\pm${figure.deviation}"], "r") if figure.deviation else value

@@ -22,7 +22,7 @@ class Footnotes:
 
 
 @dataclass(frozen=True)
-class Figure:
+class PrintedCell:
     """A cell as it is printed."""
 
     value: str
@@ -38,18 +38,18 @@ class Line:
     row: Row
     name: str
     mark: str
-    figures: dict[str, Figure]
+    figures: dict[str, PrintedCell]
 
 
 def lines(block: Block, rows: Iterable[Row], footnotes: Footnotes) -> list[Line]:
     printed = []
     for row in rows:
         mark = footnotes.mark(row.notes)
-        figures = dict.fromkeys(block.columns, Figure(""))
+        figures = dict.fromkeys(block.columns, PrintedCell(""))
         for metric, column in block.columns.items():
             if cell := row.cells.get(metric):
                 deviation = number(cell.deviation, column.digits) if cell.deviation else ""
-                figures[metric] = Figure(
+                figures[metric] = PrintedCell(
                     number(cell.mean, column.digits), deviation, footnotes.mark([cell.note]), cell.best
                 )
         printed.append(Line(row, name_of(row), mark, figures))

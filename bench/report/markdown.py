@@ -2,7 +2,7 @@
 
 import re
 
-from bench.report.layout import Figure, Footnotes, directions, legend, lines
+from bench.report.layout import Footnotes, PrintedCell, directions, legend, lines
 from bench.report.sheet import Block, Sheet
 
 
@@ -29,7 +29,7 @@ def grid(block: Block, footnotes: Footnotes) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def cell(figure: Figure) -> str:
+def cell(figure: PrintedCell) -> str:
     value = f"**{figure.value}**" if figure.best else figure.value
     return value + (f" ± {figure.deviation}" if figure.deviation else "") + raised(figure.mark)
 

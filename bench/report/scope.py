@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.registry import Registry, given_files, lookup
 from bench.registry.settings import is_rate, scaled, with_preset
-from bench.report.grouping import Setting
+from bench.report.grouping import BlockSamples
 from bench.report.sheet import assignments
 from bench.schema.methods import DOMAINS, Domain, Kind, Settings, Sweep
 from bench.schema.records import Entry
@@ -101,19 +101,19 @@ class Scope:
         tasks = [self.benchmark.task] if self.benchmark else self.registry.tasks
         return [self.command(row, task, []) for task in tasks for row in self.expected(task, None)]
 
-    def missing(self, setting: Setting, present: list[Identity]) -> list[str]:
-        if setting.preset not in self.registry.presets:  # imported weights, or the preset of a removed plugin
+    def missing(self, group: BlockSamples, present: list[Identity]) -> list[str]:
+        if group.preset not in self.registry.presets:  # imported weights, or the preset of a removed plugin
             return []
-        where = ["--preset", setting.preset]
+        where = ["--preset", group.preset]
         for domain in DOMAINS:
-            where += [f"--{domain}", setting.data[domain].spec] if domain in setting.data else []
-        if setting.test and setting.foreign_test and setting.test.spec != self.own_test_set(setting.task):
-            where += ["--test", setting.test.spec]
-        expected = self.expected(setting.task, setting.preset)
+            where += [f"--{domain}", group.data[domain].spec] if domain in group.data else []
+        if group.test and group.foreign_test and group.test.spec != self.own_test_set(group.task):
+            where += ["--test", group.test.spec]
+        expected = self.expected(group.task, group.preset)
         # Only planning knows the target's weather, and whether a method that is tied to one can run there.
-        variants = {row[0]: self.registry.methods[row[0]].tasks[setting.task] for row in expected}
+        variants = {row[0]: self.registry.methods[row[0]].tasks[group.task] for row in expected}
         expected = [row for row in expected if not variants[row[0]].weather]
-        return [self.command(row, setting.task, where) for row in expected if row not in present]
+        return [self.command(row, group.task, where) for row in expected if row not in present]
 
     def own_test_set(self, task: str) -> str | None:
         """The benchmark's dataset, if it serves only for testing; a run is scored on it without being asked."""

@@ -10,7 +10,8 @@ import click
 from bench.errors import BenchError
 from bench.registry import Registry, lookup
 from bench.report import latex, measured, reported, samples, spreadsheet, text
-from bench.report.grouping import settings
+from bench.report.grouping import by_block
+from bench.report.remarks import FITTED
 from bench.report.scope import Scope
 from bench.report.sheet import Block, Sheet
 from bench.schema.scoring import Benchmark
@@ -129,7 +130,7 @@ def build(
             found = [replace(sample, protocol=f"{benchmark} {sample.protocol}") for sample in found]
         own = _blocks(replace(scope, table=table.model_copy(update={"benchmark": benchmark})), found)
         for block in own if registry.benchmarks[benchmark].protocols[protocol].diagnostic else ():
-            block.heading += "; a diagnostic that fits the predictions to the test labels, not a result"
+            block.heading += f"; {FITTED}"
         blocks += own
     commands = [] if blocks else scope.first_commands()
     blocks += reported.blocks(registry, name, cap)
@@ -144,7 +145,7 @@ def build(
 
 def _blocks(scope: Scope, found: list[samples.Sample]) -> list[Block]:
     held = [sample for sample in found if scope.holds(sample.entry)]
-    return [measured.block(scope, setting) for setting in settings(held, scope.tested_on)]
+    return [measured.block(scope, group) for group in by_block(held, scope.tested_on)]
 
 
 def showing(registry: Registry, benchmark: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -11,7 +11,7 @@ import click
 from rich.cells import cell_len
 
 from bench.report.grouping import grouped
-from bench.report.layout import Figure, Footnotes, directions, legend, lines, panels
+from bench.report.layout import Footnotes, PrintedCell, directions, legend, lines, panels
 from bench.report.sheet import Block, Sheet
 
 INDENT = "  "
@@ -116,7 +116,7 @@ def words(texts: list[str], width: int) -> Strip:
     return Strip([[f"{line} " for line in cell or [""]] for cell in wrapped])
 
 
-def figures(heading: str, column: list[Figure]) -> Strip:
+def figures(heading: str, column: list[PrintedCell]) -> Strip:
     """Digits line up; the star and the mark hang to their right, and the deviation goes below."""
     suffixes = ["*" * figure.best + (f"[{figure.mark}]" if figure.mark else "") for figure in column]
     hang = max(1, *map(len, suffixes))
@@ -143,3 +143,16 @@ def panel(strips: list[Strip]) -> Iterator[str]:
 
 def visible(text: str) -> int:
     return cell_len(click.unstyle(text))
+
+
+def aligned(rows: Sequence[Sequence[str]], right: Container[int] | None = None, rule: bool = False) -> list[str]:
+    """Plain rows as lines, with a rule under the first if asked. By default all but the first column is set right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]] if rule else rows
+    right = range(1, len(widths)) if right is None else right
+
+    def padded(text: str, column: int) -> str:
+        gap = " " * (widths[column] - cell_len(text))
+        return gap + text if column in right else text + gap
+
+    return ["  ".join(padded(text, column) for column, text in enumerate(row)).rstrip() for row in rows]

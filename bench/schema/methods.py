@@ -13,15 +13,15 @@ Kind = Literal["image", "depth", "classes"]
 TRUTH: dict[Kind, str | None] = {"image": None, "depth": "depth", "classes": "label"}
 Settings = dict[str, JsonValue]
 Share = Annotated[float, Field(ge=0, le=1)]
-Side = Annotated[int, Field(ge=32, le=4096, multiple_of=16)]
+Pixels = Annotated[int, Field(ge=32, le=4096, multiple_of=16)]
 
 
 class Recipe(Model):
     """The settings that the trainer acts on. A stage's other settings go to its objective."""
 
-    size: tuple[Side, Side]
+    size: tuple[Pixels, Pixels]
     """Height and width of the network's input."""
-    test_size: tuple[Side, Side] | None = None
+    test_size: tuple[Pixels, Pixels] | None = None
     """The size at which it is scored, if that is not `size`."""
     batch: PositiveInt = 1
     micro_batch: PositiveInt | None = None

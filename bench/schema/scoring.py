@@ -20,7 +20,7 @@ class Protocol(Model):
     partial: bool = False
     """Its truth exists for only some of the test frames, and the others are left out."""
     diagnostic: bool = False
-    """It fits the predictions to the test labels, so its scores explain an error and are not results."""
+    """It fits the predictions to the test labels, so its scores compare only with others that were fitted alike."""
     weights: dict[Name, ImportPath] = Field(default_factory=dict)
     """For each pretrained network, a function that returns its `bench.scoring.Weights` without importing torch."""
 

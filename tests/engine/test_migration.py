@@ -79,29 +79,27 @@ def test_peak_memory_on_a_cpu_is_not_shown(bench, old, results):
 
 
 def test_new_rows_join_the_old_ones_of_the_same_truth(bench, old):
-    bench(*LEVEL, "--seed", 1)
-    shown = table(bench, "kitti-depth")
-    assert [(row["data"], row["seeds"]) for row in shown] == [("roads -> roads", seeds) for seeds in "121"]
-    assert {row["data"] for row in table(bench, "kitti-depth", "--protocol", "no-crop")} == {"roads -> roads"}
-
     bench("train", "physical-fog", *FOG, "--set", "depth=dataset", "--set", "visibility=50")
     assert [row["data"] for row in table(bench, "translation")] == ["roads -> light"] * 4 + ["roads -> dense"]
 
 
-def test_new_rows_stay_apart_from_old_ones_of_another_truth(bench, old):
-    for file in old.glob("data/roads/depth/test/*"):
+def test_new_rows_stay_apart_from_old_ones_of_other_references(bench, old):
+    for file in old.glob("data/light/test/*"):
         ImageOps.flip(Image.open(file)).save(file)
-    bench("train", "flat-road", *DEPTH)
-    shown = {row["method"]: row["data"] for row in table(bench, "kitti-depth")}
-    assert shown["flat-road"] != shown["level"]
+    bench("train", "identity", *FOG)
+    shown = {row["method"]: row["data"] for row in table(bench, "translation") if "light" in row["data"]}
+    assert shown["identity"] != shown["physical-fog"]
 
 
-def test_the_same_commands_train_nothing(bench, old, results):
-    scores = set(results.glob("scores/*/*"))
+def test_own_depth_keeps_its_cropped_scores_beside_the_new_ones(bench, old):
+    bench(*LEVEL)
+    protocols = [row["protocol"] for row in table(bench, "depth")]
+    assert protocols == ["default, cap 80 m", *["kitti-depth default, cap 80 m"] * 3]
+
+
+def test_the_same_commands_train_nothing(bench, old):
     for command in LEVEL, ("train", "identity", *FOG):
         assert "Everything is trained" in bench(*command).stderr
-    assert set(results.glob("scores/*/*")) == scores
-    assert len(table(bench, "kitti-depth", "--protocol", "no-crop")) == 3
     guided = bench("train", "physical-fog", *FOG, "--set", f"depth={DEPTH_RUN}", "--estimator", DEPTH_RUN)
     assert "Everything is trained" in guided.stderr
 

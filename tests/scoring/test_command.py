@@ -7,6 +7,7 @@ from PIL import Image
 
 from bench.data.catalog import Catalog
 from bench.data.dataset import IGNORE
+from bench.data.labels import read_cityscapes_ids
 from bench.schema.data import KITTI_CLASSES
 
 ROWS, COLUMNS = np.indices((192, 640))
@@ -62,7 +63,7 @@ def test_real_stereo_scores(bench, score, real_data, expected, tmp_path):
 def test_real_segmentation_scores(bench, score, real_data, expected, results, tmp_path, folder):
     bench("data", "add", "kitti-semantics", real_data / folder)
     for frame in Catalog(results).open("kitti-semantics", None).frames("test"):
-        label = np.roll(frame.fields["label"].read(), 16, axis=1)
+        label = np.roll(read_cityscapes_ids(*frame.fields["label"].files), 16, axis=1)
         label[label == IGNORE] = KITTI_CLASSES.index("road")
         save((tmp_path / "saved" / frame.name).with_suffix(".png"), label)
     found = score("kitti-seg", tmp_path / "saved")
@@ -74,7 +75,7 @@ def test_all_protocols_and_the_improved_subset(bench, score, real_data, results,
     stack = save(tmp_path / "depth.npy", np.stack([RAMP] * 6))
     shown = bench("score", "kitti-depth", stack, "--all-protocols")
     assert shown.stdout.splitlines()[1].split()[:4] == ["default", "80", "6", "0.6977"]
-    assert "median-scaled (diagnostic)" in shown.stdout
+    assert "median-scaled (fitted)" in shown.stdout
     assert "Leaving out the protocol 'improved'" in shown.stderr
     assert "proj_depth" in bench("score", "kitti-depth", stack, "--protocol", "improved", fails=True).stderr
 
@@ -153,6 +154,9 @@ def test_every_form_of_classes_scores_the_same(bench, score, own, tmp_path):
         (DEPTHS * 100, "centimetres"),
         ((DEPTHS * 256).astype(np.uint16), "256 to the metre"),
         (DEPTHS / 80, "normalised"),
+        (DEPTHS * 1000, "--scale 0.001"),
+        (DEPTHS * 3.28, "feet"),
+        (DEPTHS / 5.4, "--scale 5.4"),
         (DEPTHS.astype(np.uint8), "8 bits"),
         (np.array([{}, {}, {}]), "not a whole .npy file of numbers"),
     ],
@@ -173,7 +177,8 @@ def test_wrong_files_and_options_are_named(bench, own, tmp_path):
     for name in NAMES[:2]:
         save(tmp_path / f"saved/images/{name}.npy", DEPTHS[0])
     assert "1 of 3 test frames: images/b/é 2.jpg" in error(tmp_path / "saved")
-    assert "wrong level" in error(tmp_path / "saved/images")
+    save(tmp_path / "above/saved/x/images/a/1.npy", DEPTHS[0])
+    assert "wrong level" in error(tmp_path / "above")
     assert "does not exist" in error(tmp_path / "nothing")
     stack = save(tmp_path / "a.npy", DEPTHS)
     assert "Only KITTI raw has it" in error(stack, "--protocol", "monodepth")
