@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -9,105 +10,128 @@ import numpy as np
 from av.container import InputContainer, OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from bench.apply.containers import BY_SUFFIX, Container
+from bench.apply.sound import Sound
 from bench.data import video
 from bench.errors import BenchError
+from bench.support.console import notice
 from bench.support.files import atomic
 
-H264 = "libx264", {"crf": "18", "preset": "veryfast"}
-OTHER_CODECS = {
-    ".webm": ("libvpx-vp9", {"crf": "24", "b": "0", "cpu-used": "5", "row-mt": "1"}),
-    ".avi": ("mpeg4", {"qmin": "2", "qmax": "2"}),
-}
 # FFmpeg numbers a frame's matrix in one way and a conversion's in another. The rest are BT.601, or untagged.
-MATRICES = {1: Colorspace.ITU709, 7: Colorspace.SMPTE240M, 9: Colorspace.BT2020}
-RGB, BT601 = 0, 6
+RGB, BT709, UNTAGGED = 0, 1, 2
+MATRICES = {BT709: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M, 9: Colorspace.BT2020}
+MPEG4_MAX_TICKS = 65_535  # a second
 
 
 @contextmanager
 def writing(clip: video.Clip, path: Path) -> Iterator[Callable[[np.ndarray, av.VideoFrame], None]]:
     """Gives a function to call with each upright photo and the frame that it replaces."""
+    container = BY_SUFFIX[path.suffix.lower()]
     with atomic(path) as partial, video.opened(clip.path) as source:
+        _announce_losses(clip, source, path, container)
         try:
-            with av.open(partial.absolute(), "w") as target:
-                encoder = Encoder(clip, source, target, path)
+            with av.open(partial.absolute(), "w", container.muxer) as target:
+                encoder = Encoder(clip, source, target, container)
                 yield encoder.write
                 encoder.finish()
         except av.FFmpegError as error:
-            raise BenchError(
-                f"{path} could not be written: {error.strerror}. An .mkv file can hold the most."
-            ) from error
+            raise BenchError(f"{path} could not be written: {error.strerror}. Try another disk, or .mkv.") from error
+    if encoder.written < clip.frames:
+        notice(f"{path} has {encoder.written:,} frames: the rest of {clip.path}'s {clip.frames:,} cannot be decoded.")
+
+
+def _announce_losses(clip: video.Clip, source: InputContainer, path: Path, container: Container) -> None:
+    if not container.has_timestamps and not _is_steady(clip):
+        notice(f"{path} holds no timestamps, so each frame moves to a step of 1/{float(clip.rate):g} s. Use .mp4.")
+    if not container.has_colour_tags and source.streams.video[0].codec_context.colorspace in MATRICES:
+        notice(f"{path} holds no colour tags. It is coded as BT.601, which some players do not expect. Use .mp4.")
+
+
+def _is_steady(clip: video.Clip) -> bool:
+    """Whether every frame starts within a tenth of a frame of a step of the clip's rate."""
+    with video.opened(clip.path) as source:
+        packets = source.demux(source.streams.video[0])
+        steps = np.array([float(one.pts * one.time_base * clip.rate) for one in packets if one.pts is not None])
+    steps -= steps[:1]
+    return np.allclose(steps, steps.round(), rtol=0, atol=0.1)
 
 
 class Encoder:
-    def __init__(self, clip: video.Clip, source: InputContainer, target: OutputContainer, path: Path) -> None:
-        self.target, self.rate, self.reformatter = target, clip.rate, VideoReformatter()
-        original, suffix = source.streams.video[0], path.suffix.lower()
-        codec, options = OTHER_CODECS.get(suffix, H264)
-        # AVI has no timestamps, only a rate.
-        self.clock = 1 / clip.rate if suffix == ".avi" else original.time_base or 1 / clip.rate
-        stream = target.add_stream(codec, clip.rate, options)
+    """Encodes the pictures, and writes the sound between them."""
+
+    def __init__(self, clip: video.Clip, source: InputContainer, target: OutputContainer, container: Container) -> None:
+        self.target, self.container, self.reformatter = target, container, VideoReformatter()
+        original = source.streams.video[0]
+        self.pixel_aspect = Fraction(1) * (original.sample_aspect_ratio or 0)
+        if container.has_timestamps:
+            self.clock = Fraction(1) * original.time_base
+        else:
+            self.clock = (1 / clip.rate).limit_denominator(MPEG4_MAX_TICKS)
+        self.step = max(round(1 / clip.rate / self.clock), 1)
+        # A transport stream starts at any time of day, which another container would show as a pause.
+        same_clock = video.demuxer(source) == container.muxer
+        self.origin = Fraction(0 if same_clock else max(source.start_time or 0, 0), av.time_base)
+        stream = target.add_stream(container.video_encoder, clip.rate, container.video_options)
         assert isinstance(stream, av.VideoStream)
         self.pictures = stream
         self.pictures.time_base = self.pictures.codec_context.time_base = self.clock
         self.pictures.codec_context.thread_type = "FRAME"
-        if original.sample_aspect_ratio:
-            self.pictures.codec_context.sample_aspect_ratio = original.sample_aspect_ratio
-        try:
-            self.tracks = {track.index: target.add_stream_from_template(track) for track in source.streams.audio}
-        except ValueError as error:
-            raise BenchError(f"{path} cannot hold the sound of {clip.path} ({error}). End its name in .mkv.") from error
-        for index, track in self.tracks.items():
-            track.metadata.update(source.streams[index].metadata)
-        packets = source.demux(*source.streams.audio) if self.tracks else ()
-        self.sound = (packet for packet in packets if packet.size)
-        self.sound_until = float("-inf")
-        self.last: int | None = None
+        self.sound = Sound(clip.path, source, target, container, self.origin)
+        self.written = self.last_time = 0
         self.durations: dict[int, int] = {}
 
     def write(self, photo: np.ndarray, old: av.VideoFrame) -> None:
-        matrix = video.display_matrix(old)
-        if self.last is None:
-            self._describe(old, matrix)
+        if not self.written:
+            self._describe(photo, old)
         context = self.pictures.codec_context
         frame = self.reformatter.reformat(
-            av.VideoFrame.from_ndarray(np.ascontiguousarray(video.turned(photo, matrix, back=True)), "rgb24"),
+            av.VideoFrame.from_ndarray(np.ascontiguousarray(video.turned(photo, self.matrix, back=True)), "rgb24"),
             context.width,
             context.height,
             context.pix_fmt,
-            dst_colorspace=MATRICES.get(old.colorspace, Colorspace.ITU601),
-            dst_color_range=ColorRange.JPEG if old.color_range == ColorRange.JPEG else ColorRange.MPEG,
+            dst_colorspace=MATRICES.get(context.colorspace, Colorspace.ITU601),
+            dst_color_range=ColorRange.JPEG if context.color_range == ColorRange.JPEG else ColorRange.MPEG,
             threads=1,
         )
-        ticks, step = (old.time_base or self.clock) / self.clock, max(round(1 / self.rate / self.clock), 1)
-        time = None if old.best_effort_timestamp is None else round(old.best_effort_timestamp * ticks)
-        if time is None or (self.last is not None and time <= self.last):
-            time = 0 if self.last is None else self.last + step
-        frame.pts, frame.time_base, self.last = time, self.clock, time
-        self.durations[time] = round(old.duration * ticks) or step
+        time = self._time(old)
+        frame.pts, frame.time_base = time, self.clock
+        self.durations[time] = round(old.duration * old.time_base / self.clock) or self.step
+        self.written, self.last_time = self.written + 1, time
         self._mux(frame)
-        self._copy_sound(float(time * self.clock))
+        self.sound.write_until(float(time * self.clock))
 
     def finish(self) -> None:
         self._mux(None)
-        self._copy_sound(float("inf"))
+        self.sound.write_until(float("inf"))
 
-    def _describe(self, first: av.VideoFrame, matrix: list[int] | None) -> None:
+    def _describe(self, photo: np.ndarray, first: av.VideoFrame) -> None:
+        """Set the size, orientation and colour tags. Where no display matrix can be stored, pictures are upright."""
         context = self.pictures.codec_context
-        context.width, context.height = first.width, first.height
-        odd = first.width % 2 or first.height % 2
-        context.pix_fmt = "yuv444p" if odd and context.name == H264[0] else "yuv420p"  # H.264's 4:2:0 needs even sides
+        self.matrix = video.display_matrix(first) if self.container.has_display_matrix else None
+        self.pictures.set_display_matrix(self.matrix)
+        context.height, context.width = video.turned(photo, self.matrix, back=True).shape[:2]
+        if self.pixel_aspect:
+            on_its_side = self.matrix is None and abs(first.rotation) == 90
+            context.sample_aspect_ratio = 1 / self.pixel_aspect if on_its_side else self.pixel_aspect
+        odd = context.width % 2 or context.height % 2
+        context.pix_fmt = "yuv444p" if odd and context.name == "libx264" else "yuv420p"  # its 4:2:0 needs even sides
         context.color_primaries, context.color_trc = first.color_primaries, first.color_trc
-        context.colorspace = BT601 if first.colorspace == RGB else first.colorspace
-        context.color_range = first.color_range
-        self.pictures.set_display_matrix(matrix)
+        if not self.container.has_colour_tags:
+            context.colorspace, context.color_range = UNTAGGED, ColorRange.MPEG
+        elif first.colorspace == RGB:
+            context.colorspace, context.color_range = BT709, ColorRange.MPEG
+        else:
+            context.colorspace, context.color_range = first.colorspace, first.color_range
+
+    def _time(self, old: av.VideoFrame) -> int:
+        """The frame's time in ticks of the clock. One that is missing, or not later than the last, follows the last."""
+        following = self.last_time + self.step if self.written else 0
+        if old.best_effort_timestamp is None:
+            return following
+        time = round((old.best_effort_timestamp * old.time_base - self.origin) / self.clock)
+        return following if self.written and time <= self.last_time else time
 
     def _mux(self, frame: av.VideoFrame | None) -> None:
         for packet in self.pictures.encode(frame):
             packet.duration = self.durations.pop(packet.pts or 0, 0)
-            self.target.mux(packet)
-
-    def _copy_sound(self, seconds: float) -> None:
-        while self.sound_until <= seconds and (packet := next(self.sound, None)):
-            self.sound_until = float((packet.pts or 0) * (packet.time_base or 0))
-            packet.stream = self.tracks[packet.stream_index]
             self.target.mux(packet)

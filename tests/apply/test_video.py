@@ -84,17 +84,17 @@ def test_a_high_definition_cameras_colours_are_kept(bench, tmp_path, full_range)
     assert np.abs(video.upright(frame).astype(int) - video.read_frame(tmp_path / "a.mp4", 0)).max() <= 2
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 def test_a_video_that_is_cut_short_is_refused(bench, clip, tmp_path, name):
     path = clip(tmp_path / name, 80)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert f"{name} cannot be read" in bench("translate", "identity", path, tmp_path / "out", fails=True).output
 
 
-def test_sound_that_the_output_cannot_hold_is_not_dropped(bench, clip, tmp_path):
+def test_sound_that_the_output_cannot_hold_is_converted(bench, clip, tmp_path):
     path = clip(tmp_path / "a.mp4", sound=True)
-    assert ".mkv" in bench("translate", "identity", path, tmp_path / "b.webm", fails=True).output
-    assert list(tmp_path.iterdir()) == [path]
+    assert "1-channel aac to 1-channel opus" in bench("translate", "identity", path, tmp_path / "b.webm").output
+    assert len(sound_of(tmp_path / "b.webm")) > 20
 
 
 @pytest.mark.parametrize("metric", [True, False])
