@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from bench.apply.containers import BY_SUFFIX, Container
 from bench.apply.sound import Sound
@@ -91,6 +91,7 @@ class Encoder:
             context.pix_fmt,
             dst_colorspace=MATRICES.get(context.colorspace, Colorspace.ITU601),
             dst_color_range=ColorRange.JPEG if context.color_range == ColorRange.JPEG else ColorRange.MPEG,
+            interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,  # the default tints full-range grey
             threads=1,
         )
         time = self._time(old)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bench.data.dataset import Field
 from bench.data.images import MAX_PIXELS
 from bench.data.video_ending import ends_abruptly
 from bench.data.video_filters import is_hdr, progressive_sdr
@@ -36,7 +37,11 @@ class Clip:
     frames: int
     rate: Fraction
     conversions: tuple[str, ...] = ()
-    """What reading does to its frames, if anything. As options of `read_frame`, these tell caches and ids."""
+    """What reading does to its frames, if anything."""
+
+    def field(self, index: int) -> Field:
+        """One frame's picture. The conversions are among its options, so that caches and ids depend on them."""
+        return Field(read_frame, (self.path,), (index, *self.conversions))
 
 
 def is_video(path: Path | str) -> bool:
@@ -198,7 +203,7 @@ class _Cursor:
 
 
 def read_frame(path: Path, index: int, *conversions: str) -> np.ndarray:
-    """One upright frame. A clip's `conversions` change nothing here: a `Field` passes them so that they are hashed.
+    """One upright frame. `conversions` are there only to be hashed: see `Clip.field`.
 
     Each thread keeps its place in the video, so reading frames in rising order decodes each of them once.
     """

@@ -6,6 +6,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from av.video.reformatter import Interpolation
 
 from bench.apply.containers import BY_SUFFIX
 from bench.apply.encode import writing
@@ -17,6 +18,7 @@ COLOURS = np.uint8([(16, 16, 16), (235, 235, 235), (200, 61, 40), (40, 90, 200)]
 BARS = np.tile(np.repeat(COLOURS, 16, axis=0), (48, 1, 1))
 BT709 = {"colorspace": 1, "color_primaries": 1, "color_trc": 1}
 HDR = {"pix_fmt": "yuv420p10le", "colorspace": 9, "color_primaries": 9}
+QUALITY = {"libx264": {"crf": "4", "g": "4"}, "mjpeg": {"qmax": "2"}, "mpeg4": {"qmax": "2"}}
 INTERLACED = {"x264-params": "interlaced=1:tff=1", "crf": "4"}
 
 
@@ -32,9 +34,9 @@ def record(
     muxer=None,
     **tags,
 ):
-    """Each sound track is silent until BEEP_SECONDS. `start` is in seconds, and `muxer` holds the container's options."""
+    """Each sound track is silent until BEEP_SECONDS. `start` is in seconds, and `muxer` holds options."""
     with av.open(path, "w", options=muxer) as container:
-        stream = container.add_stream(codec, rate, options or {"crf": "4", "qmax": "2", "g": "4"})
+        stream = container.add_stream(codec, rate, options or QUALITY.get(codec))
         context = stream.codec_context
         context.height, context.width = photos[0].shape[:2]
         for name, value in tags.items():
@@ -47,6 +49,7 @@ def record(
                 format=context.pix_fmt,
                 dst_colorspace={1: "ITU709", 9: "BT2020"}.get(context.colorspace, "ITU601"),
                 dst_color_range=context.color_range or 1,
+                interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,
             )
             frame.pts, frame.time_base = round(start * rate) + index, 1 / Fraction(rate)
             container.mux(stream.encode(frame))
@@ -120,7 +123,7 @@ CAMERAS = {
 def test_levels_colour_length_and_sound_survive(tmp_path, camera, suffix):
     original = record(tmp_path / camera, **CAMERAS[camera])
     output = rewritten(original, suffix)
-    assert np.abs(patches(video.read_frame(output, FRAMES - 1)) - COLOURS).max() <= 5
+    assert np.abs(patches(video.read_frame(output, FRAMES - 1)) - COLOURS).max() <= 4
 
     old, new = times(original), times(output)
     assert new - new[0] == pytest.approx(old - old[0], abs=2e-3)
@@ -133,13 +136,16 @@ def test_levels_colour_length_and_sound_survive(tmp_path, camera, suffix):
 @pytest.mark.parametrize("suffix", video.SUFFIXES)
 @pytest.mark.parametrize("turn", [(90, False), (180, False), (-90, True), (0, True)])
 def test_orientation_and_pixel_aspect_survive(scene, tmp_path, turn, suffix):
-    original = record(tmp_path / "a.mp4", [scene()] * 2, turn=turn, sample_aspect_ratio=Fraction(4, 3))
+    original = record(
+        tmp_path / "a.mp4", [scene()] * 2, turn=turn, pix_fmt="yuv444p", sample_aspect_ratio=Fraction(4, 3)
+    )
     output = rewritten(original, suffix)
     shown = np.rot90(scene(), turn[0] // 90)[:, :: -1 if turn[1] else 1]
     assert np.abs(video.read_frame(output, 0).astype(int) - shown).mean() < 6
     with av.open(output) as container:
         stream = container.streams.video[0]
-        assert stream.sample_aspect_ratio == (Fraction(4, 3) if stream.codec_context.width == 64 else Fraction(3, 4))
+        aspect = 4 / 3 if stream.codec_context.width == 64 else 3 / 4
+        assert float(stream.sample_aspect_ratio) == pytest.approx(aspect, abs=0.01)  # WebM rounds to a pixel
 
 
 @pytest.mark.parametrize("trc", [16, 18])
@@ -149,8 +155,8 @@ def test_hdr_is_tone_mapped_and_written_as_sdr(tmp_path, trc):
     photo = light(trc, [[26] * 3, [203] * 3, [1000] * 3, red])
     original = record(tmp_path / "a.mov", [photo] * 3, turn=(180,), color_trc=trc, **HDR)
     expected = [[180, 90, 70], [250] * 3, [226] * 3, [108] * 3]
-    assert np.abs(patches(video.read_frame(original, 2)) - expected).max() <= 2
-    assert video.probe(original).conversions == ("tone-mapped",)
+    assert np.abs(patches(video.probe(original).field(2).read()) - expected).max() <= 2
+    assert video.probe(original).field(2).options == (2, "tone-mapped")
 
     output = rewritten(original, ".mp4")
     assert np.abs(patches(video.read_frame(output, 2)) - expected).max() <= 4
@@ -202,18 +208,22 @@ def test_ordinary_frames_are_the_decoders_own(tmp_path, capsys):
     with av.open(path) as container:
         for read, stored in zip(video.decoded(path), container.decode(video=0), strict=True):
             assert np.array_equal(read.to_ndarray(), stored.to_ndarray())
-    assert video.probe(path).conversions == ()
+    assert video.probe(path).field(3).options == (3,)
     assert not capsys.readouterr().err
 
 
 def test_frames_are_freed_without_the_garbage_collector(tmp_path):
+    def alive():
+        return sum(type(one) is av.VideoFrame for one in gc.get_objects())
+
     path = record(tmp_path / "a.mp4", turn=(90,))
     gc.collect()
     gc.disable()
     try:
+        before = alive()
         for frame in video.decoded(path):
             video.upright(frame)
-        assert sum(type(one) is av.VideoFrame for one in gc.get_objects()) < FRAMES / 2
+        assert alive() - before == 1
     finally:
         gc.enable()
 
