@@ -1,7 +1,5 @@
 """The training loop of every method."""
 
-import signal
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +26,7 @@ from bench.schema.records import StageConfig
 from bench.store import StageFolder, Store
 from bench.support.console import duration, notice, progress_bar
 from bench.support.files import write_text
+from bench.support.signals import stop_requests
 
 CHECKPOINT_SECONDS = 10.0  # at least
 CHECKPOINT_SPACING = 50  # large checkpoints are spaced so that saving takes a fiftieth of the time
@@ -101,7 +100,7 @@ def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position,
     if ranks.broadcast(position.step) != position.step:
         raise BenchError(f"It sees another {folder.checkpoint} than rank 0. All nodes must share the results folder.")
     ranks.start_equal(stepper.objective)
-    with _stop_requests(patient=ranks.size > 1) as requests, without_tf32:  # for the augmentation too
+    with stop_requests(patient=ranks.size > 1) as requests, without_tf32:  # for the augmentation too
         origin = time.monotonic() - position.seconds
         next_save = position.seconds + CHECKPOINT_SECONDS
         while position.step < config.steps:
@@ -139,33 +138,6 @@ def _check_weights(config: StageConfig, stepper: Stepper, position: Position) ->
     finite = torch.stack([value.isfinite().all() for value in tensors.values()]).tolist()
     if not all(finite):
         raise diverged(config, f"the weight {list(tensors)[finite.index(False)]}", position)
-
-
-@contextmanager
-def _stop_requests(patient: bool) -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, so that the step can end and be saved.
-
-    A second one acts at once, unless `patient`: a rank gets a scheduler's signal twice, directly and from torchrun.
-    """
-    received: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield received
-        return
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def request(number: int, _: object) -> None:
-        received.append(number)
-        if not patient:
-            restore()
-
-    previous = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        restore()
 
 
 @contextmanager
