@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from bench.cli.options import begin, select
-from bench.errors import BenchError
 
 
 @click.command()
@@ -42,16 +41,9 @@ def compare(
     path of saved predictions. --set KEY=a,b,c sweeps over the values.
     """
     from bench.commands import compare as command
+    from bench.schedule.slurm import parse_settings
 
-    if slurm_set and not slurm:
-        raise BenchError(f"--slurm-set {slurm_set[0]} needs --slurm.")
-    cluster = {}
-    for assignment in slurm_set:
-        key, _, value = assignment.partition("=")
-        if not value:
-            raise BenchError(f"--slurm-set {assignment} has no value. Write KEY=VALUE, as in partition=gpu.")
-        cluster[key.strip()] = value.strip()
-    where = devices, cluster if slurm else None
+    where = devices, parse_settings(slurm_set, slurm)
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
         found = command.compare(*begin(results, **options), methods, seeds, table, everything, dry_run, *where)
     if as_json:

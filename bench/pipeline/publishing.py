@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.errors import BenchError
 from bench.pipeline import evaluation
 from bench.pipeline.session import Session
-from bench.planning.graph import reason
+from bench.pipeline.training import PlanResult
 from bench.planning.plan import Plan
 from bench.report import pictures, tables
 from bench.report.contents import Contents, Snapshot
@@ -18,7 +18,7 @@ from bench.support.console import notice, track
 from bench.support.files import write_text
 
 
-class Written(Record):
+class ReportState(Record):
     """What the last refresh showed, and the figures that it wrote."""
 
     fingerprint: str = ""
@@ -39,21 +39,14 @@ def _write_tables(session: Session) -> None:
         tables.write(session.registry, store, name)
 
 
-def conclude(
-    session: Session, plans: Sequence[Plan], table: str | None, trained: Iterable[tuple[Plan, str | None]]
-) -> None:
-    """Score each plan as it comes, print each task's tables after its last plan, and write the files."""
+def conclude(session: Session, plans: Sequence[Plan], table: str | None, results: Iterable[PlanResult]) -> None:
+    """Print each task's tables after the result of its last plan, write the files, and raise if any plan failed."""
     failures = []
     left = Counter(plan.entry.task for plan in plans)
-    for plan, failure in trained:
-        entry = plan.entry
-        try:
-            if not failure:
-                evaluation.enter(session, entry, plan.jobs[-1].config, plan.tests)
-        except Exception as error:
-            failure = reason(error)
-        if failure:
-            failures.append(f"{entry.label}, {entry.task}, seed {entry.seed}: {failure}")
+    for result in results:
+        entry = result.plan.entry
+        if result.failure is not None:
+            failures.append(f"{entry.label}, {entry.task}, seed {entry.seed}: {result.failure}")
             notice(f"Failed: {failures[-1]}")
         left[entry.task] -= 1
         if not table and not left[entry.task]:
@@ -69,6 +62,7 @@ def conclude(
 
 
 def _tables_of(session: Session, plans: Sequence[Plan]) -> list[str]:
+    """The tables that show these plans: their benchmarks' own, and those of the ablations among them."""
     benchmarks = {test.benchmark for plan in plans for test in plan.tests}
     main = {tables.showing(session.registry, benchmark) for benchmark in benchmarks}
     ablated = {plan.entry.method for plan in plans if plan.entry.ablation}
@@ -87,7 +81,7 @@ def refresh(session: Session, again: bool = False) -> Path:
     root = session.store.root
     report, state, folder = root / "report" / "index.html", root / "report" / "written.json", root / "figures"
     contents = Contents(session.registry, root)
-    before = read_record(Written, state) if state.exists() else Written()
+    before = read_record(ReportState, state) if state.exists() else ReportState()
     whole = report.exists() and all((folder / name).exists() for name in before.figures)
     if whole and not again and before.fingerprint == contents.fingerprint():
         return report
@@ -109,11 +103,12 @@ def refresh(session: Session, again: bool = False) -> Path:
     write_text(report, page.render(contents))
     if reasons := list(contents.absent.values()):
         notice(f"The report and the figures lack the sample pictures of {len(reasons)} of the rows. {reasons[0]}")
-    write_record(Written(fingerprint=contents.fingerprint(), figures=names), state)
+    write_record(ReportState(fingerprint=contents.fingerprint(), figures=names), state)
     return report
 
 
 def illustrate(session: Session, contents: Contents, table: Table, entry: Entry, score: Score) -> None:
+    """Make and store the sample pictures of a score."""
     stage = contents.stages.get(score.stage)
     if stage is None or not stage.weights.exists():
         raise BenchError("The store has the scores but not the weights.")

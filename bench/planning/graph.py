@@ -1,15 +1,13 @@
-"""Which stage may start next, and what a failure takes with it."""
+"""The order in which stages may start."""
 
 from collections.abc import Mapping
+from graphlib import TopologicalSorter
 
-from bench.errors import BenchError
 from bench.planning.plan import Job
-
-Outcome = tuple[str, str | None]
-"""A stage's id, and why it failed if it did."""
 
 
 def parents(job: Job) -> set[str]:
+    """The ids of the stages that it starts from."""
     return {given.stage.id for given in job.config.inputs.values()}
 
 
@@ -23,30 +21,29 @@ def chains(jobs: Mapping[str, Job], seconds: Mapping[str, float]) -> dict[str, f
     return after
 
 
-def reason(error: BaseException) -> str:
-    return str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}"
-
-
 class Graph:
-    """Stages start in plan order or, given their times, longest chain first."""
+    """Hands out the stages whose parents are done: in plan order or, given their times, longest chain first.
+
+    A stage that fails is never marked as done, so nothing that needs it starts.
+    """
 
     def __init__(self, jobs: Mapping[str, Job], seconds: Mapping[str, float] | None = None) -> None:
         lengths = chains(jobs, seconds or {})
+        self.jobs = jobs
         # Stages that take no time go first, or a control would hold back its task's table to the end.
-        self.waiting = {key: jobs[key] for key in sorted(jobs, key=lambda key: (lengths[key] > 0, -lengths[key]))}
-        self.unsettled = set(jobs)
+        self.order = sorted(jobs, key=lambda key: (lengths[key] > 0, -lengths[key]))
+        self.sorter = TopologicalSorter({key: parents(job) & jobs.keys() for key, job in jobs.items()})
+        self.sorter.prepare()
+        self.ready: set[str] = set()
 
     def take(self) -> Job | None:
-        """A stage whose parents are done, if there is one."""
-        key = next((key for key, job in self.waiting.items() if not parents(job) & self.unsettled), None)
-        return self.waiting.pop(key) if key else None
+        """The next stage to start, if any can."""
+        self.ready.update(self.sorter.get_ready())
+        if not self.ready:
+            return None
+        key = min(self.ready, key=self.order.index)
+        self.ready.remove(key)
+        return self.jobs[key]
 
-    def settle(self, key: str, failure: str | None) -> list[Outcome]:
-        """The stage's outcome, and that of each stage that now cannot start."""
-        self.unsettled.remove(key)
-        outcomes = [(key, failure)]
-        for child, job in list(self.waiting.items()) if failure else []:
-            if key in parents(job) and child in self.waiting:
-                del self.waiting[child]
-                outcomes += self.settle(child, failure)
-        return outcomes
+    def done(self, job: Job) -> None:
+        self.sorter.done(job.config.id)

@@ -10,7 +10,7 @@ CACHED = type(cache(print))
 
 
 class Packer(cloudpickle.Pickler):
-    """A dataset's readers may be lambdas, which cloudpickle takes, or cached local functions, which it does not."""
+    """Also pickles cached local functions, which datasets' readers use and cloudpickle does not take."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CACHED) and "<locals>" in getattr(value, "__qualname__", "<locals>"):

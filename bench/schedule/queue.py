@@ -10,7 +10,7 @@ from bench.support.files import digest
 
 
 def job_name(store: Store, key: str) -> str:
-    """Slurm's own list says what is submitted, so a record that is lost or copied from elsewhere misleads nobody."""
+    """A name that holds the store and the key, so that Slurm's own list says what is submitted."""
     return f"bench-{digest(str(store.root.resolve()))[:8]}-{key}"
 
 

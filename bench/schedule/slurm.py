@@ -25,20 +25,40 @@ DEFAULTS = {"time": 480, "cpus_per_task": 4, "mem": "32G", "max_num_timeout": 10
 GPU_KEYS = {"gres", "gpus_per_node", "gpus_per_task"}
 SYNONYMS = {"timeout_min": "time", "mem_gb": "mem"}
 WHOLE_NUMBERS = {"time", "cpus_per_task", "max_num_timeout", "signal_delay_s"}
-FIXED = {"job_name", "dependency", "nodes", "ntasks_per_node", "num_gpus", "map_count", "stderr_to_stdout", "use_srun"}
+LISTS = {"setup", "teardown", "srun_args"}
+# SlurmExecutor's parameters, without those that shape a job as bench needs it, such as its name and its nodes.
+KEYS = {
+    *GPU_KEYS,
+    *WHOLE_NUMBERS,
+    *LISTS,
+    *("account", "partition", "qos", "wckey", "comment", "mail_type", "mail_user"),
+    *("constraint", "exclude", "exclusive", "nodelist", "cpus_per_gpu", "mem", "mem_per_cpu", "mem_per_gpu"),
+    *("additional_parameters", "array_parallelism"),
+}
+
+
+def parse_settings(assignments: Sequence[str], wanted: bool) -> dict[str, str] | None:
+    """The values of --slurm-set by key, or None if --slurm is not `wanted`."""
+    if assignments and not wanted:
+        raise BenchError(f"--slurm-set {assignments[0]} needs --slurm.")
+    settings = {}
+    for assignment in assignments:
+        key, _, value = assignment.partition("=")
+        if not value:
+            raise BenchError(f"--slurm-set {assignment} has no value. Write KEY=VALUE, as in partition=gpu.")
+        settings[key.strip()] = value.strip()
+    return settings if wanted else None
 
 
 def parameters(given: Mapping[str, Any], device: str | None) -> dict[str, Any]:
-    """Those of submitit's SlurmExecutor. AutoExecutor's spellings, such as `slurm_partition`, mean the same."""
+    """Check the settings, and give them as SlurmExecutor takes them. AutoExecutor's spellings mean the same."""
     if device not in (None, "cpu", "cuda"):
         raise BenchError(f"With --slurm, --device is cpu or cuda, not {device}: Slurm chooses each job's GPU.")
     if not find_spec("submitit"):
         raise BenchError("--slurm needs submitit. Run `pip install 'drivebench[slurm]'`.")
     if not (which("sbatch") and which("squeue") and which("srun")):
         raise BenchError("--slurm finds no sbatch, squeue and srun here. Run it on a login node, or use --devices.")
-    from submitit import SlurmExecutor
-
-    known = sorted({*SlurmExecutor._valid_parameters(), *DEFAULTS, *SYNONYMS} - FIXED)
+    known = sorted({*KEYS, *SYNONYMS})
     chosen = {}
     for written, value in given.items():
         key = written.replace("-", "_").removeprefix("slurm_")
@@ -53,7 +73,7 @@ def parameters(given: Mapping[str, Any], device: str | None) -> dict[str, Any]:
             raise BenchError(f"--slurm-set {written}={value} must be a whole number. A time limit is in minutes.")
         if key == "additional_parameters" and not isinstance(value, dict):
             raise BenchError(f'--slurm-set {written}={value} must be a JSON object, such as {{"reservation": "lab"}}.')
-        chosen[key] = [value] if key in ("setup", "srun_args") and isinstance(value, str) else value
+        chosen[key] = [value] if key in LISTS and isinstance(value, str) else value
     defaults = DEFAULTS | ({"gpus_per_node": 1} if device != "cpu" and not GPU_KEYS & chosen.keys() else {})
     if {"mem_per_cpu", "mem_per_gpu"} & chosen.keys():  # sbatch takes one of the three
         del defaults["mem"]
@@ -63,7 +83,7 @@ def parameters(given: Mapping[str, Any], device: str | None) -> dict[str, Any]:
 
 
 def submit(session: Session, plans: Sequence[Plan], table: str | None, chosen: Mapping[str, Any]) -> None:
-    """What is in the queue already is waited for, not submitted again."""
+    """Submit the missing stages and the scoring. What is in the queue already is waited for."""
     from bench.schedule import jobs
 
     store = session.store
@@ -78,9 +98,9 @@ def submit(session: Session, plans: Sequence[Plan], table: str | None, chosen: M
             subprocess.run(["scancel", ids.pop(last)], capture_output=True)
         for key, job in new.items():
             after = [ids[parent] for parent in sorted(parents(job) & missing.keys())]
-            own = {path: code[path] for path in code.keys() & {job.config.objective}}
+            objective = {path: code[path] for path in code.keys() & {job.config.objective}}
             store.folder(job.config).prepare(job.config)
-            ids[key] = _job(session, key, partial(jobs.train, job, own), "afterok", after, chosen)
+            ids[key] = _job(session, key, partial(jobs.train, job, objective), "afterok", after, chosen)
             store.folder(job.config).record_job(ids[key])
         if last not in ids:
             after = [ids[key] for key in missing]
@@ -92,20 +112,21 @@ def submit(session: Session, plans: Sequence[Plan], table: str | None, chosen: M
 def _job(
     session: Session, key: str, work: Callable[[Session], None], kind: str, after: list[str], chosen: Mapping[str, Any]
 ) -> str:
+    """Submit one job, which waits for those in `after` as `kind` says, and return its id."""
     from submitit import SlurmExecutor
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-    from bench.schedule.jobs import Requeued
+    from bench.schedule.jobs import Requeueable
 
-    own = dict(chosen)
-    executor = SlurmExecutor(queue.logs(session.store, key), max_num_timeout=own.pop("max_num_timeout"))
-    flags = {"requeue": True, "kill-on-invalid-dep": "yes", **own.pop("additional_parameters", {})}
+    options = dict(chosen)
+    executor = SlurmExecutor(queue.logs(session.store, key), max_num_timeout=options.pop("max_num_timeout"))
+    flags = {"requeue": True, "kill-on-invalid-dep": "yes", **options.pop("additional_parameters", {})}
     if after:
         flags["dependency"] = ":".join([kind, *after])
-    executor.update_parameters(job_name=queue.job_name(session.store, key), additional_parameters=flags, **own)
+    executor.update_parameters(job_name=queue.job_name(session.store, key), additional_parameters=flags, **options)
     machine = session.device_name or "cuda", session.precision, session.estimator
     try:
-        return executor.submit(Requeued(session.store.root.absolute(), machine, pack(work))).job_id
+        return executor.submit(Requeueable(session.store.root.absolute(), machine, pack(work))).job_id
     except (FailedJobError, FailedSubmissionError) as error:
         raise BenchError(
             f"Slurm refused a job: {str(error).strip()}\nMend it with --slurm-set, or --device cpu if there are no "

@@ -5,9 +5,9 @@ import torch
 
 from bench.engine import trainer
 from bench.pipeline.session import Session
-from bench.planning.graph import Graph
+from bench.planning.graph import Graph, parents
 from bench.planning.selection import Selection, named_rows, plans
-from bench.schedule import crew
+from bench.schedule import placement
 from bench.schedule.packing import pack
 from bench.store import Store
 
@@ -17,14 +17,21 @@ def planned(session, *methods, **options):
     return plans(session, named_rows(session.registry, methods, selection), selection)
 
 
-def test_the_longest_chain_starts_first_and_a_failure_takes_only_its_descendants(results):
+def test_the_longest_chain_starts_first_and_no_stage_before_its_parents_are_done(results):
     made = planned(Session(results), "source-only", "gasda")
     jobs = {job.config.id: job for plan in made for job in plan.jobs}
     graph = Graph(jobs, dict.fromkeys(jobs, 1.0))
-    style, alone = graph.take().config, graph.take().config
-    assert (style.name, alone.name, graph.take()) == ("style", "task", None)
-    assert sorted(graph.settle(style.id, "broken")) == sorted((key, "broken") for key in made[1].entry.stages)
-    assert graph.settle(alone.id, None) == [(alone.id, None)] and not graph.unsettled
+    style, alone = graph.take(), graph.take()
+    assert (style.config.name, alone.config.name, graph.take()) == ("style", "task", None)
+    graph.done(alone)
+    assert graph.take() is None
+    graph.done(style)
+    started = [alone, style]
+    while job := graph.take():
+        assert parents(job) <= {earlier.config.id for earlier in started}
+        started.append(job)
+        graph.done(job)
+    assert sorted(job.config.id for job in started) == sorted(jobs)
 
 
 @pytest.mark.parametrize("method", ["dabgan", "gasda"])
@@ -36,22 +43,22 @@ def test_plans_reach_another_process_with_their_data(results, method):
             assert (theirs.frames["target"][0].fields[name].read() == field.read()).all()
 
 
-def test_the_default_crew_ignores_what_is_done(results, monkeypatch):
+def test_the_default_placement_ignores_what_is_done(results, monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda **_: 3)
-    monkeypatch.setattr(crew, "WORKER_BYTES", 1)
+    monkeypatch.setattr(placement, "WORKER_BYTES", 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     session = Session(results)
     many = planned(session, "gasda")
-    assert crew.choose(session, many, ()) == crew.Crew(("cpu",) * 3, 1)
+    assert placement.choose(session, many, ()) == placement.Placement(("cpu",) * 3, 1)
     for job in many[0].jobs[:-1]:
         session.store.folder(job.config).path.mkdir(parents=True)
         (session.store.folder(job.config).path / "run.json").touch()
-    assert crew.choose(session, many, ()) == crew.Crew(("cpu",) * 3, 1)
-    monkeypatch.setattr(crew, "WORKER_BYTES", 1e15)
-    assert crew.choose(session, many, ()) == crew.Crew((), 1)
-    assert crew.choose(Session(results, "cpu"), many, ()) == crew.Crew()
-    assert crew.choose(session, planned(session, "gasda", settings={"steps": 2}), ()) == crew.Crew()
-    assert crew.choose(session, planned(session, "cyclegan"), ()) == crew.Crew()
+    assert placement.choose(session, many, ()) == placement.Placement(("cpu",) * 3, 1)
+    monkeypatch.setattr(placement, "WORKER_BYTES", 1e15)
+    assert placement.choose(session, many, ()) == placement.Placement((), 1)
+    assert placement.choose(Session(results, "cpu"), many, ()) == placement.Placement()
+    assert placement.choose(session, planned(session, "gasda", settings={"steps": 2}), ()) == placement.Placement()
+    assert placement.choose(session, planned(session, "cyclegan"), ()) == placement.Placement()
 
 
 @pytest.mark.parametrize(

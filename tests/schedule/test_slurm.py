@@ -10,10 +10,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import submitit
 
 from bench.data import demo
 from bench.errors import BenchError
-from bench.schedule.slurm import parameters
+from bench.schedule.slurm import KEYS, parameters
 from bench.store import Store
 
 COMMANDS = {
@@ -50,7 +51,6 @@ def cluster(tmp_path, results, monkeypatch):
 
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)}
     yield SimpleNamespace(queued=queued, flags=flags, run=run, end=end)
-    signal.set_wakeup_fd(-1)
     for number, handler in handlers.items():
         signal.signal(number, handler)
 
@@ -105,6 +105,15 @@ def test_parameters(cluster):
     for given, message in ({"partiton": "a"}, "mean 'partition'"), ({"time": "1:00:00"}, "minutes"):
         with pytest.raises(BenchError, match=message):
             parameters(given, None)
+
+
+def test_the_keys_are_submitits(cluster, tmp_path):
+    executor = submitit.SlurmExecutor(tmp_path / "logs")
+    with pytest.raises(ValueError, match="Valid parameters") as refusal:
+        executor.update_parameters(no_such_key=1)
+    fixed = {"job_name", "dependency", "nodes", "ntasks_per_node", "num_gpus", "stderr_to_stdout", "use_srun"}
+    assert set(re.findall(r"- (\w+) \(default", str(refusal.value))) == KEYS - {"max_num_timeout"} | fixed
+    assert parameters({"teardown": "rm -r scratch"}, None)["teardown"] == ["rm -r scratch"]
 
 
 def test_faults_and_missing_weights_are_found_before_anything_is_queued(bench, cluster, tmp_path):

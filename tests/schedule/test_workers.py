@@ -30,14 +30,14 @@ bench.compare("source-only", devices="cpu", settings={{"steps": 100000}}, result
 
 
 def test_a_worker_that_dies_stops_only_its_stage(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.pipeline.training._seconds_per_step", lambda *_: 0)
+    monkeypatch.setattr("bench.engine.rehearsal.seconds_per_step", lambda *_: 0)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "doomed.py").write_text("import os\n\ndef Doomed(*_, **__):\n    os.kill(os.getpid(), 9)\n")
     (tmp_path / "doomed.yaml").write_text(REGISTRY)
     arguments = "compare", "doomed", "source-only", "--set", "steps=2", "--devices", "cpu"
     result = bench("--registry", tmp_path / "doomed.yaml", *arguments, fails=True)
     runs = {run["status"]: run for run in json.loads(bench("runs", "--json").stdout)}
-    assert runs.keys() == {"failed", "done"} and "code -9" in runs["failed"]["error"]
+    assert runs.keys() == {"failed", "done"} and "SIGKILL" in runs["failed"]["error"]
     assert "1 of " in result.stderr and "Abs Rel" in result.stdout
     assert not [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
 

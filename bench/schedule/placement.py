@@ -9,13 +9,12 @@ from bench.errors import BenchError
 from bench.pipeline.session import Session
 from bench.planning.plan import Plan
 
-SMALL_PRESETS = {"tiny", "small"}  # their networks gain almost nothing from a second thread
 MANY_STAGES, FEW_STEPS = 4, 10
-WORKER_BYTES = 2e9  # allowed for one worker at those presets
+WORKER_BYTES = 2e9  # allowed for one worker at a light preset
 
 
 @dataclass(frozen=True)
-class Crew:
+class Placement:
     devices: tuple[str, ...] = ()
     """One for each worker. With none, this process trains."""
     threads: int | None = None
@@ -37,18 +36,25 @@ class Crew:
             torch.set_num_threads(before)
 
 
+THIS_PROCESS = Placement()
+
+
 def parse_devices(given: str | Sequence[str | int]) -> tuple[str, ...]:
+    """The value of --devices, as torch names them."""
     names = [str(name).strip().lower() for name in (given.split(",") if isinstance(given, str) else given)]
     if not names or not all(re.fullmatch(r"cpu|(cuda:)?[0-9]+", name) for name in names):
         raise BenchError(f"--devices {given} is not known. List GPUs by number, as in 0,1,2,3, or give cpu,cpu.")
     return tuple(f"cuda:{name}" if name.isdigit() else name for name in names)
 
 
-def choose(session: Session, plans: Sequence[Plan], devices: tuple[str, ...]) -> Crew:
-    """Threads change rounding, so their number never depends on what is done or on the memory that is free."""
+def choose(session: Session, plans: Sequence[Plan], devices: tuple[str, ...]) -> Placement:
+    """A worker on each listed device, or on each core for many light stages, or else none.
+
+    Threads change rounding, so their number never depends on what is done or on the memory that is free.
+    """
     configs = {job.config.id: job.config for plan in plans for job in plan.jobs}.values()
     if all(session.store.folder(config).done for config in configs):
-        return Crew()
+        return THIS_PROCESS
     import loky
     import psutil
 
@@ -58,10 +64,10 @@ def choose(session: Session, plans: Sequence[Plan], devices: tuple[str, ...]) ->
     if devices:
         for name in devices:
             locate(name)
-        return Crew(devices, max(cores // len(devices), 1))
-    small = {plan.entry.preset for plan in plans} <= SMALL_PRESETS
+        return Placement(devices, max(cores // len(devices), 1))
+    light = all(session.registry.presets[plan.entry.preset].light for plan in plans)
     long = sum(config.steps > FEW_STEPS for config in configs)
-    if session.device_name or not small or long < MANY_STAGES or session.device.cuda:
-        return Crew()
+    if session.device_name or not light or long < MANY_STAGES or session.device.cuda:
+        return THIS_PROCESS
     count = min(cores, long, int(psutil.virtual_memory().available / WORKER_BYTES))
-    return Crew(("cpu",) * count if count > 1 else (), threads=1)
+    return Placement(("cpu",) * count if count > 1 else (), threads=1)
