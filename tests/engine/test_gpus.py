@@ -14,7 +14,7 @@ from bench.engine.device import Device
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
 from bench.pipeline.session import Session
-from bench.schedule import crew
+from bench.schedule import placement
 
 CPU = Device(torch.device("cpu"))
 CU130 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
@@ -89,12 +89,12 @@ def test_an_unusable_card_is_an_error_unless_the_cpu_is_asked_for(machine, monke
 
 def test_listed_devices_are_checked_and_not_opened(machine, results, plan_of):
     plans = [plan_of("cyclegan")]
-    assert crew.choose(Session(results), plans, ("cuda:0", "cuda:1")).devices == ("cuda:0", "cuda:1")
+    assert placement.choose(Session(results), plans, ("cuda:0", "cuda:1")).devices == ("cuda:0", "cuda:1")
     with pytest.raises(BenchError, match="cuda:2: PyTorch finds 2"):
-        crew.choose(Session(results), plans, ("cuda:0", "cuda:2"))
+        placement.choose(Session(results), plans, ("cuda:0", "cuda:2"))
     machine.cards[1] = 6, 1
     with pytest.raises(BenchError, match="no kernels for GPU 1"):
-        crew.choose(Session(results), plans, ("cuda:0", "cuda:1"))
+        placement.choose(Session(results), plans, ("cuda:0", "cuda:1"))
     assert not machine.opened
 
 

@@ -21,9 +21,9 @@ from bench.engine.device import Device
 from bench.engine.rehearsal import noise_feed
 from bench.engine.stepper import Stepper
 from bench.errors import BenchError
-from bench.pipeline import training
 from bench.pipeline.session import Session
 from bench.planning.selection import Selection, named_rows, plans
+from bench.schedule.local import carry_out
 from bench.store import Store
 
 CPU = Device(torch.device("cpu"))
@@ -176,11 +176,11 @@ def test_resume_between_stages(tmp_path):
     whole, broken = Session(tmp_path / "whole", "cpu"), Session(tmp_path / "broken", "cpu")
     plan = plan_of(whole, "dacl", batch=2)
     plan.tests.clear()
-    training.run(whole, plan)
+    list(carry_out(whole, [plan]))
     for job in plan.jobs[:2]:
         trainer.train(job, broken.store, broken.device)
     first = [stage.run() for stage in broken.store.stages()]
-    training.run(Session(broken.results, "cpu"), plan)
+    list(carry_out(Session(broken.results, "cpu"), [plan]))
     found, expected = ([stage.run() for stage in session.store.stages()] for session in (broken, whole))
     assert [run.weights_sha256 for run in found] == [run.weights_sha256 for run in expected]
     assert len(found) == 3 and all(run in found for run in first)
