@@ -11,37 +11,92 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bench.errors import BenchError
 from bench.registry.plugin_code import CodeIds
 from bench.schema import migration
 from bench.schema.records import FORMAT, Entry, Run, Score, StageConfig
-from bench.support.console import notice
+from bench.support.console import notice, notice_once
 from bench.support.files import atomic, write_text
+from bench.support.locks import is_held, locked
 
 M = TypeVar("M", bound=BaseModel)
 
+LOG_LINE = TypeAdapter(dict[str, int | float])
+
+
+class Versioned(BaseModel):
+    """The one field of a record that every format has in common."""
+
+    format: int = FORMAT
+
 
 def read_record(kind: type[M], path: Path) -> M:
+    """Read a JSON record. Whatever is wrong with the file is a BenchError that names it."""
     try:
-        values = json.loads(path.read_bytes())
-        if values.get("format", FORMAT) > FORMAT:
-            raise BenchError(
-                f"{path} has format {values['format']}, newer than this version's {FORMAT}. Upgrade bench."
-            )
+        values = json.loads(_read(path))
+        if (found := Versioned.model_validate(values).format) > FORMAT:
+            raise BenchError(f"{path} has format {found}, newer than this version's {FORMAT}. Upgrade bench.")
         return kind.model_validate(values)
-    except (ValueError, ValidationError) as error:
-        raise BenchError(f"{path} is damaged. Restore it from a copy, or delete it to have it made again.") from error
+    except (ValueError, RecursionError) as error:
+        raise _damaged(path) from error
 
 
 def write_record(record: BaseModel, path: Path) -> None:
-    write_text(path, record.model_dump_json(indent=1) + "\n")
+    with _writing(path):
+        write_text(path, record.model_dump_json(indent=1) + "\n")
+
+
+def _damaged(path: Path) -> BenchError:
+    return BenchError(f"{path} is damaged. Restore it from a copy, or delete it and repeat the command that made it.")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError as error:
+        raise BenchError(f"{path} is missing. Restore it from a copy, or repeat the command that made it.") from error
+    except OSError as error:
+        raise BenchError(f"{path} cannot be read: {error.strerror}. It must be a file that you may read.") from error
+
+
+def _read_text(path: Path) -> str:
+    """The text of a file that is only shown, or nothing if there is none."""
+    return _read(path).decode(errors="replace") if path.exists() else ""
+
+
+def _read_entry(path: Path) -> Entry:
+    entry = read_record(Entry, path)
+    if not entry.stages:
+        raise _damaged(path)
+    return entry
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BenchError(
+            f"Could not write {path}: {error.strerror}. If the disk is full, make room. If the store is read-only, "
+            "copy it and give --results the copy."
+        ) from error
+
+
+def _log_line(text: str) -> dict[str, float] | None:
+    """The numbers of a line of a log, or None if it is damaged."""
+    try:
+        line = LOG_LINE.validate_json(text, strict=True)
+    except ValidationError:
+        return None
+    return line if isinstance(line.get("step"), int) else None
 
 
 @dataclass(frozen=True)
 class StageFolder:
+    """The files of one stage."""
+
     path: Path
 
     @property
@@ -61,6 +116,10 @@ class StageFolder:
         return self.path / "log.jsonl"
 
     @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
     def trained_on(self) -> Path:
         """The hash of each training picture, one a line."""
         return self.path / "trained_on.txt"
@@ -76,22 +135,29 @@ class StageFolder:
         return read_record(Run, self.path / "run.json")
 
     def history(self) -> list[dict[str, float]]:
-        """The step, the seconds so far and the mean of each loss, at each logged step."""
-        text = self.log.read_text(encoding="utf-8") if self.log.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1]]  # a killed writer leaves an unfinished last line
+        """The step, the seconds so far and the mean of each loss, at each logged step.
+
+        No score depends on the log, so a damaged line is left out and stops nothing.
+        """
+        lines = []
+        for text in _read_text(self.log).split("\n")[:-1]:  # a killed writer leaves an unfinished last line
+            if line := _log_line(text):
+                lines.append(line)
+            else:
+                notice_once(f"Leaving out the damaged lines of {self.log}.")
+        return lines
 
     def step(self) -> int:
         """How far it has got. A stage that was killed goes on from its checkpoint, which can be earlier."""
         return self.run().steps if self.done else max((int(line["step"]) for line in self.history()), default=0)
 
     def error(self) -> str | None:
-        path = self.path / "error.txt"
-        return path.read_text(encoding="utf-8").strip() if path.exists() else None
+        """Why its last attempt failed, if it did."""
+        return _read_text(self.path / "error.txt").strip() or None
 
     def job(self) -> str | None:
         """The Slurm job that was last given the stage."""
-        path = self.path / "job.txt"
-        return path.read_text(encoding="utf-8").strip() if path.exists() else None
+        return _read_text(self.path / "job.txt").strip() or None
 
     def record_job(self, job: str) -> None:
         write_text(self.path / "job.txt", job)
@@ -102,28 +168,31 @@ class StageFolder:
         if not self.done and not self._holds(config):
             write_record(config, self.path / "config.json")
 
+    def restore_config(self, config: StageConfig) -> None:
+        """Write the config.json of a finished stage again, if it was deleted."""
+        if self.done and not (self.path / "config.json").exists():
+            write_record(config, self.path / "config.json")
+
     def _holds(self, config: StageConfig) -> bool:
         try:
             return self.config().id == config.id
-        except (BenchError, FileNotFoundError):
+        except BenchError:
             return False
 
     def status(self) -> str:
+        """Done, running, failed or stopped."""
         if self.done:
             return "done"
-        try:
-            with FileLock(self.path / "lock", timeout=0):
-                return "failed" if self.error() else "stopped"
-        except Timeout:
+        if is_held(self.lock):
             return "running"
+        return "failed" if self.error() else "stopped"
 
     @contextmanager
     def claim(self, config: StageConfig) -> Iterator[None]:
-        """Be the stage's only writer. The system frees the lock of a process that dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        """Be the stage's only writer, and record the error that ends the block."""
         if self.status() == "running":
             notice(f"Waiting for another process, which is training {self.path.name}.")
-        with FileLock(self.path / "lock"):
+        with locked(self.lock):
             if self.job() != os.environ.get("SLURM_JOB_ID"):
                 (self.path / "job.txt").unlink(missing_ok=True)
             for partial in self.path.glob(".partial-*"):
@@ -146,6 +215,8 @@ class StageFolder:
 
 @dataclass(frozen=True)
 class Store:
+    """A results folder."""
+
     root: Path
 
     @cached_property
@@ -156,7 +227,7 @@ class Store:
         return [StageFolder(path.parent) for path in sorted(self.root.glob("stages/*/config.json"))]
 
     def find(self, stage_id: str) -> StageFolder | None:
-        """Merged stores can hold one stage under two names. A finished one is preferred."""
+        """The stage's folder, if it has one. Merged stores can hold two, of which a finished one is preferred."""
         folders = map(StageFolder, sorted(self.root.glob(f"stages/*-{stage_id}")))
         return max(folders, key=lambda folder: folder.done, default=None)
 
@@ -170,7 +241,7 @@ class Store:
 
     def all_entries(self) -> list[Entry]:
         """Oldest first."""
-        entries = [read_record(Entry, path) for path in self.root.glob("entries/[!.]*.json")]
+        entries = [_read_entry(path) for path in self.root.glob("entries/[!.]*.json")]
         entries.sort(key=lambda entry: entry.created)
         by_stage = defaultdict(list)
         for entry in entries:
@@ -192,7 +263,7 @@ class Store:
         """The entry of the same id, as an earlier command left it."""
         if not (path := self._entry_path(entry)).exists():
             return None
-        found = read_record(Entry, path)
+        found = _read_entry(path)
         return self._migrated(found, []) if found.format == 1 else found
 
     def add_entry(self, entry: Entry) -> None:
@@ -204,7 +275,7 @@ class Store:
         return self._usable(entry, (self.score_folder(entry.stages[-1], key) / "summary.json" for key in entry.scores))
 
     def _usable(self, entry: Entry, paths: Iterable[Path]) -> list[Score]:
-        """Without those of an edited scorer, and those of other weights than the store holds."""
+        """The scores at these paths, without those of an edited scorer or of other weights than the store holds."""
         scores = [read_record(Score, path) for path in paths if path.exists()]
         # Two machines round differently, and merging their stores keeps both scores but only one's weights.
         if scores and (folder := self.find(entry.stages[-1])) and folder.done:
@@ -226,7 +297,8 @@ class Store:
 
     def add_score(self, score: Score, per_image: Sequence[Mapping[str, object]]) -> None:
         folder = self.score_folder(score.stage, score.id)
-        with atomic(folder / "per_image.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        rows = folder / "per_image.csv"
+        with _writing(rows), atomic(rows) as partial, partial.open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, list(dict.fromkeys(key for row in per_image for key in row)))
             writer.writeheader()
             writer.writerows({key: as_cell(value) for key, value in row.items()} for row in per_image)

@@ -9,8 +9,6 @@ from importlib.util import find_spec
 from shutil import which
 from typing import Any
 
-from filelock import FileLock
-
 from bench.errors import BenchError, unknown
 from bench.pipeline import training
 from bench.pipeline.session import Session
@@ -20,6 +18,7 @@ from bench.schedule import queue
 from bench.schedule.packing import pack
 from bench.support.console import notice
 from bench.support.files import digest
+from bench.support.locks import locked
 
 DEFAULTS = {"time": 480, "cpus_per_task": 4, "mem": "32G", "max_num_timeout": 100}
 GPU_KEYS = {"gres", "gpus_per_node", "gpus_per_task"}
@@ -89,8 +88,7 @@ def submit(session: Session, plans: Sequence[Plan], table: str | None, chosen: M
     store = session.store
     last = "scores-" + digest([table, session.estimator, [[p.entry.id, *(t.data.id for t in p.tests)] for p in plans]])
     code = {path: source for plan in plans for path, source in plan.entry.code.items()}
-    (store.root / "slurm").mkdir(parents=True, exist_ok=True)
-    with FileLock(store.root / "slurm" / "lock"):
+    with locked(store.root / "slurm" / "lock"):
         ids = queue.submitted(store)  # before looking at the stages, so that one that ends meanwhile is in either
         missing = training.pending(session, plans)
         new = {key: job for key, job in missing.items() if key not in ids}
