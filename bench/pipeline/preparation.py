@@ -1,6 +1,5 @@
 """Decoding all that a command will read, so that a broken file is named before the first stage trains."""
 
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,26 +7,28 @@ import loky
 
 from bench import scoring
 from bench.data.cache import CachedField, merged, require_space
-from bench.data.dataset import Frame
+from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.video import read_frame
 from bench.pipeline import training
 from bench.pipeline.session import Session
 from bench.planning import depth_sources
 from bench.planning.plan import Job, Plan
+from bench.planning.test_sets import TestSet
 from bench.support.console import track
 from bench.support.files import cache_folder
 
 
 def prepare(session: Session, plans: Sequence[Plan]) -> None:
     """Fill the cache for the stages still to train, and read their tests' files."""
+    for job in (job for plan in plans for job in plan.jobs):
+        session.store.folder(job.config).restore_config(job.config)
     pending = training.pending(session, plans)
     if pending:
         _fill_cache(list(pending.values()))
-    for test in (test for plan in plans if pending.keys() & set(plan.entry.stages) for test in plan.tests):
-        _, protocol = scoring.protocols(session.registry.benchmarks[test.benchmark])[0]
-        for field in dict.fromkeys(["image", "pair", *protocol.reads]):
-            _read_once([frame for frame in (*test.frames, *test.reference) if field in frame.fields], field)
+    tests = [test for plan in plans if pending.keys() & set(plan.entry.stages) for test in plan.tests]
+    for field, frames in _to_read(session, tests):
+        _check_readable(frames, field)
 
 
 def _fill_cache(jobs: Sequence[Job]) -> None:
@@ -45,11 +46,25 @@ def _fill_cache(jobs: Sequence[Job]) -> None:
         field.open()
 
 
-def _read_once(frames: Sequence[Frame], field: str) -> None:
-    """A video's frames were read when they were listed."""
-    fields = [frame.fields[field] for frame in frames if frame.fields[field].reader is not read_frame]
-    if not fields or (mark := cache_folder("readable") / fingerprint(frames, field)).exists():
+def _to_read(session: Session, tests: Sequence[TestSet]) -> list[tuple[str, list[Frame]]]:
+    """Each field that scoring reads, with the frames that have it. Those that plans share appear once."""
+    found: dict[tuple[Field, ...], tuple[str, list[Frame]]] = {}
+    for test in tests:
+        _, protocol = scoring.protocols(session.registry.benchmarks[test.benchmark])[0]
+        for field in "image", "pair", *protocol.reads:
+            if frames := [frame for frame in (*test.frames, *test.reference) if field in frame.fields]:
+                found[tuple(frame.fields[field] for frame in frames)] = field, frames
+    return list(found.values())
+
+
+def _check_readable(frames: Sequence[Frame], field: str) -> None:
+    """Decode the field of every frame, unless the cache notes that these very files were decoded before."""
+    mark = cache_folder("readable") / fingerprint(frames, field)
+    if mark.exists():
         return
-    with ThreadPoolExecutor(loky.cpu_count()) as pool:
-        deque(track(pool.map(lambda one: one.read().shape, fields), f"Checking test {field}", len(fields)), maxlen=0)
+    fields = [frame.fields[field] for frame in frames]
+    from_video = any(one.reader is read_frame for one in fields)  # every thread would decode the whole of a video
+    with ThreadPoolExecutor(1 if from_video else loky.cpu_count()) as pool:
+        shapes = pool.map(lambda one: one.read().shape, fields)
+        list(track(shapes, f"Checking test {field}", len(fields)))
     mark.touch()
