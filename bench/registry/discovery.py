@@ -51,11 +51,17 @@ def skip(name: str, error: BaseException) -> None:
     notice(f"Skipping the plugin '{name}': {error if isinstance(error, BenchError) else repr(error)}")
 
 
+def callers(hook: str) -> dict[str, pluggy.HookCaller]:
+    """A caller of the hook for each plugin that has it, by name, so that one that fails stops no other."""
+    manager = plugins()
+    found = {one.plugin_name: one.plugin for one in getattr(manager.hook, hook).get_hookimpls()}
+    return {name: manager.subset_hook_caller(hook, manager.get_plugins() - {plugin}) for name, plugin in found.items()}
+
+
 def emit(event: str, folder: Path, values: Mapping[str, float]) -> None:
-    """Tell each logger by itself, so that one that fails stops neither the training nor the others."""
-    for logger in plugins().hook.bench_event.get_hookimpls():
-        arguments = {"event": event, "folder": folder, "values": dict(values)}
+    """Tell each logger of a training event, in pluggy's order. One that fails does not stop the training."""
+    for name, call in reversed(callers("bench_event").items()):
         try:
-            logger.function(*(arguments[name] for name in logger.argnames))
+            call(event=event, folder=folder, values=dict(values))
         except (Exception, SystemExit) as error:
-            notice_once(f"Training goes on, but the logger of the plugin '{logger.plugin_name}' failed: {error!r}")
+            notice_once(f"Training goes on, but the logger of the plugin '{name}' failed: {error!r}")
