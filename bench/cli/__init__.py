@@ -22,9 +22,12 @@ from bench.cli.table import table
 from bench.cli.train import train
 from bench.cli.translate import translate
 from bench.errors import BenchError
+from bench.support.files import results_folder
 
 
 class Commands(click.Group):
+    """Prints a mistake, or a fault of the system, as one message without a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -38,8 +41,7 @@ class Commands(click.Group):
 @click.option(
     "--results",
     type=click.Path(file_okay=False, path_type=Path),
-    default="results",
-    envvar="BENCH_RESULTS",
+    default=results_folder,
     help="The folder of runs, scores and tables.  [default: ./results, or BENCH_RESULTS]",
 )
 @click.option(
@@ -57,7 +59,7 @@ def main(ctx: click.Context, results: Path, registries: tuple[Path, ...]) -> Non
         raise BenchError(
             f"Only `bench train` uses several ranks. Run `bench {ctx.invoked_subcommand}` without torchrun."
         )
-    ctx.obj = results.expanduser()
+    ctx.obj = results_folder(results)
     if registries:
         from bench.registry import using
 

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 import click
@@ -13,27 +12,7 @@ import click
 @click.pass_obj
 def clean(results: Path, checkpoints: bool, unused: bool, unfinished: bool, yes: bool, dry_run: bool) -> None:
     """Free space: partial files and cached arrays. It lists them and asks first, and leaves running stages alone."""
-    from bench.commands.clean import survey
+    from bench.commands import clean as command
     from bench.store import Store
-    from bench.support.console import notice
 
-    store = Store(results.absolute())
-    items, busy = survey(store, checkpoints, unused, unfinished)
-    sizes = {item: item.size() / 1e6 for item in items}
-    for item, size in sizes.items():
-        click.echo(f"{size:>10,.1f} MB  {item.kind:<13} {item.path}")
-    if busy:
-        notice("Stages are running or queued, so cached arrays and unused stages stay.")
-    if not unfinished:
-        notice(
-            "Checkpoints go only with --checkpoints, stages that no entry uses only with --unused, and the finished "
-            "stages of a run that failed or was stopped only with --unfinished."
-        )
-    notice(f"This would free {sum(sizes.values()):,.1f} MB." if items else "Nothing to remove.")
-    if dry_run or not items:
-        return
-    if not yes and not (sys.stdin.isatty() and click.confirm("Remove these?", err=True)):
-        notice("Nothing was removed. --yes removes without asking.")
-        return
-    still = set(survey(store, checkpoints, unused, unfinished)[0])  # work may have started while we asked
-    notice(f"Freed {sum(sizes[item] for item in items if item in still and item.remove()):,.1f} MB.")
+    command.clean(Store(results.absolute()), checkpoints, unused, unfinished, yes, dry_run)

@@ -39,6 +39,7 @@ OPTIONS = (
 
 
 def select(command: F) -> F:
+    """Add the options to a command."""
     for option in reversed(OPTIONS):
         command = option(command)
     return command
@@ -51,6 +52,7 @@ def under_torchrun() -> bool:
 def begin(
     results: Path, *, assignments: tuple[str, ...], device: str | None, precision: str | None, **chosen: Any
 ) -> "tuple[Session, Selection]":
+    """The session and the selection that the options stand for."""
     from bench.pipeline.session import Session
     from bench.planning.selection import Selection
     from bench.registry.settings import split_assignments

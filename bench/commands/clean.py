@@ -1,19 +1,22 @@
-"""What in a store and in the cache can go, and removing it without touching what is being worked on."""
+"""`bench clean`: freeing space in a store and in the cache, without touching what is being worked on."""
 
 import re
 import shutil
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+import click
 
 from bench.planning.runs import lineage
 from bench.schedule import queue
 from bench.store import StageFolder, Store
+from bench.support.console import notice
 from bench.support.files import PARTIAL, cache_folder
+from bench.support.locks import Held, locked
 
 ABANDONED_SECONDS = 3600  # a partial file that no lock guards may still have a writer until then
 
@@ -31,6 +34,8 @@ JOB_INPUTS = ("slurm", f"(scores-)?{ID}", r"\d+_(submitted|\d+_result)\.pkl")
 
 @dataclass(frozen=True)
 class Item:
+    """A file or folder that can go."""
+
     kind: str
     path: Path
     lock: Path | None = None
@@ -40,18 +45,42 @@ class Item:
         return sum(_disk_bytes(path) for path in [self.path, *self.path.rglob("*")] if path.is_file())
 
     def remove(self) -> bool:
+        """Remove it unless its lock is held, and return whether it is gone."""
         try:
-            with FileLock(self.lock, timeout=0) if self.lock else nullcontext():
+            with locked(self.lock, wait=False) if self.lock else nullcontext():
                 if not self.path.is_dir() or self.path.is_symlink():
                     self.path.unlink(missing_ok=True)
                     return True
                 (self.path / "run.json").unlink(missing_ok=True)  # half a stage must not pass for a finished one
                 shutil.rmtree(self.path, ignore_errors=True)  # NFS keeps the folder while its lock is open
-        except Timeout:
+        except Held:
             return False
         with suppress(OSError):
             self.path.rmdir()
         return not self.path.exists()
+
+
+def clean(store: Store, checkpoints: bool, unused: bool, unfinished: bool, yes: bool, dry_run: bool) -> None:
+    """List what can go, ask, and remove it."""
+    items, busy = survey(store, checkpoints, unused, unfinished)
+    sizes = {item: item.size() / 1e6 for item in items}
+    for item, size in sizes.items():
+        click.echo(f"{size:>10,.1f} MB  {item.kind:<13} {item.path}")
+    if busy:
+        notice("Stages are running or queued, so cached arrays and unused stages stay.")
+    if not unfinished:
+        notice(
+            "Checkpoints go only with --checkpoints, stages that no entry uses only with --unused, and the finished "
+            "stages of a run that failed or was stopped only with --unfinished."
+        )
+    notice(f"This would free {sum(sizes.values()):,.1f} MB." if items else "Nothing to remove.")
+    if dry_run or not items:
+        return
+    if not yes and not (sys.stdin.isatty() and click.confirm("Remove these?", err=True)):
+        notice("Nothing was removed. --yes removes without asking.")
+        return
+    still = set(survey(store, checkpoints, unused, unfinished)[0])  # work may have started while we asked
+    notice(f"Freed {sum(sizes[item] for item in items if item in still and item.remove()):,.1f} MB.")
 
 
 def survey(store: Store, checkpoints: bool, unused: bool, unfinished: bool) -> tuple[list[Item], bool]:
@@ -66,7 +95,7 @@ def survey(store: Store, checkpoints: bool, unused: bool, unfinished: bool) -> t
 
     items = []
     for folder in idle:
-        lock = folder.path / "lock"
+        lock = folder.lock
         if (unused or unfinished) and not busy and folder.id not in needed:
             items.append(Item("unused stage", folder.path, lock))
             if (scores := store.root / "scores" / folder.id).exists():
@@ -119,7 +148,7 @@ def _files(root: Path, *names: str) -> list[Path]:
 
 
 def _disk_bytes(path: Path) -> int:
-    """Cached arrays are sparse, and take less than their length."""
+    """The space that a file takes. Cached arrays are sparse, and take less than their length."""
     status = path.lstat()
     return min(status.st_size, 512 * getattr(status, "st_blocks", status.st_size))
 

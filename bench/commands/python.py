@@ -1,6 +1,5 @@
 """The commands as Python functions, which `bench` exports. A mistake raises `bench.BenchError`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from bench.report import tables
 from bench.report.differences import Comparison
 from bench.schema.records import Entry
 from bench.store import Store
+from bench.support.files import results_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,14 +82,14 @@ def score(
 ) -> scoring.Scores:
     """Score a .npy stack or a folder of predictions. The result is what `bench score --json` prints."""
     where = {"test": _text(test), "target": _text(target), "estimator": estimator, "preset": preset}
-    return scoring.score(_results(results), table, Path(predictions), cap, protocol, False, **where)[0]
+    return scoring.score(results_folder(results), table, Path(predictions), cap, protocol, False, **where)[0]
 
 
 def table(
     name: str, *, cap: float | None = None, protocol: str | None = None, results: str | Path | None = None
 ) -> "pd.DataFrame":
     """The rows and columns of `bench table NAME --format csv`. `origin` tells measured rows from reported ones."""
-    declared, store = registry.load(), Store(_results(results))
+    declared, store = registry.load(), Store(results_folder(results))
     view = declared, store, tables.with_rows(declared, store, name), cap, protocol
     for unscored in tables.on_demand(*view):
         evaluation.score_on_demand(view[1], *unscored)
@@ -108,18 +108,15 @@ def load(method: str, *, run: str | None = None, full_resolution: bool = False, 
 
 
 def _begin(options: Options) -> tuple[Session, Selection]:
-    for name in options.keys() - Options.__optional_keys__:
-        raise unknown("option", name, Options.__annotations__)
+    """The session and the selection that the options stand for."""
+    if strange := [name for name in options if name not in Options.__annotations__]:
+        raise unknown("option", strange[0], Options.__annotations__)
     given: dict[str, Any] = {key: _text(value) for key, value in options.items() if value is not None}
     if given.get("seed", 0) < 0:
         raise BenchError(f"seed={given['seed']} is negative. Seeds start at 0.")
     machine = (given.pop(name, None) for name in ("device", "precision", "estimator"))
-    return Session(_results(given.pop("results", None)), *machine), Selection(**given)
+    return Session(results_folder(given.pop("results", None)), *machine), Selection(**given)
 
 
 def _text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
-
-
-def _results(given: str | Path | None) -> Path:
-    return Path(given or os.environ.get("BENCH_RESULTS") or "results").expanduser()

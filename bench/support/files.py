@@ -1,4 +1,4 @@
-"""The cache folder, hashes, and writes that never leave half a file under its final name."""
+"""The results and cache folders, hashes, and writes that never leave half a file under its final name."""
 
 import hashlib
 import json
@@ -12,6 +12,11 @@ from platformdirs import user_cache_path
 
 PARTIAL = r"\.partial-[0-9a-f]{8}(\.[^.]+)?"
 """The names that `atomic` writes under, as a regular expression."""
+
+
+def results_folder(given: str | Path | None = None) -> Path:
+    """The store's folder: the given one, or else BENCH_RESULTS, or else ./results."""
+    return Path(given or os.environ.get("BENCH_RESULTS") or "results").expanduser()
 
 
 def cache_folder(*parts: str) -> Path:
