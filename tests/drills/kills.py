@@ -1,6 +1,6 @@
 """Kill training at random moments, or fill its disk, and check that the same command ends in the same weights.
 
-    python tests/drills/kills.py [SEED]
+    python tests/drills/kills.py [SEED [KILLS]]
 
 It takes a few minutes on Linux. Torch is imported once, and each attempt is a fork. The full disk is a small tmpfs
 where this user may mount one, and otherwise a limit on the size of files.
@@ -31,7 +31,7 @@ from bench.schema.methods import DemoData
 from bench.store import Store
 from bench.support.files import file_digest
 
-KILLS = 20
+KILLS = int(sys.argv[2]) if sys.argv[2:] else 20
 SETTINGS = {
     "gasda-dacl": ["steps=5", "batch=2", "width=4", "blocks=1", "pool=3"],
     "dabgan": ["steps=10", "width=8", "blocks=1", "pool=3"],

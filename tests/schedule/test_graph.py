@@ -3,6 +3,7 @@ import pickle
 import pytest
 import torch
 
+import bench as api
 from bench.engine import trainer
 from bench.pipeline.session import Session
 from bench.planning.graph import Graph, parents
@@ -74,6 +75,17 @@ def test_the_default_placement_ignores_what_is_done(results, monkeypatch):
 )
 def test_mistakes_are_named(bench, arguments, message):
     assert message in bench("compare", "source-only", *arguments.split(), fails=True).stderr
+
+
+def test_train_stops_at_its_first_error_and_compare_trains_the_rest(results, monkeypatch):
+    tried = []
+    monkeypatch.setattr(trainer, "train", lambda job, *_: tried.append(job.config.name) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        api.train("atapour", results=results, settings={"steps": 2})
+    assert len(tried) == 1
+    with pytest.raises(api.BenchError, match="ZeroDivisionError"):
+        api.compare("atapour", results=results, settings={"steps": 2})
+    assert {"style", "task"} <= set(tried[1:]) and "atapour" not in tried
 
 
 def test_a_shared_stage_that_fails_is_tried_once(bench, results, monkeypatch):
