@@ -6,32 +6,30 @@ from dataclasses import dataclass, replace
 from bench.apply.footage import Footage
 from bench.errors import BenchError
 from bench.pipeline.session import Session
-from bench.planning import depth_sources, runs
+from bench.planning import depth_fields, depth_sources, picker, runs
+from bench.planning.depth_sources import DepthUse
 from bench.planning.selection import Selection
+from bench.schema.methods import Kind
 from bench.schema.records import DepthSource, Entry, StageConfig
 from bench.scoring import has
 from bench.support.console import notice
 
-DENSE = 0.1  # the least share of known pixels; LiDAR has less
-REMEDY = f"Add --set depth=SOURCE, where SOURCE is a folder of depth maps (for pictures), {depth_sources.ESTIMATORS}."
-
 
 @dataclass(frozen=True)
 class Choice:
+    """A chosen run, and the options that chose it."""
+
     entry: Entry
     config: StageConfig
     selection: Selection
+    visibility_m: float | None = None
+    """Set for an optical model of fog, whose strength is a density."""
     depth: DepthSource | None = None
+    """Where the input's depth comes from, once `with_depth` has settled it."""
 
     @property
     def name(self) -> str:
         return ":".join(filter(None, [self.entry.method, self.entry.ablation]))
-
-    @property
-    def visibility_m(self) -> float | None:
-        """Of an optical model of fog, whose strength is a density."""
-        value = None if self.config.reads else self.config.params.get("visibility")
-        return float(value) if isinstance(value, int | float) else None
 
     def check_strength(self, strength: float) -> None:
         if self.visibility_m is not None and not 0 <= strength < math.inf:
@@ -40,51 +38,48 @@ class Choice:
             raise BenchError(f"--strength {strength:g} is outside what {self.entry.method} has learnt. Give 0 to 1.")
 
 
-def choose(session: Session, method: str, selection: Selection, run_id: str | None, *tasks: str) -> Choice:
-    entry = runs.choose(session, method, selection, run_id, tasks)
-    choice = Choice(entry, runs.config_of(session, entry), selection)
-    if choice.visibility_m == 0:
-        raise BenchError("A visibility of 0 leaves nothing to see. Give metres above 0, such as 100.")
-    if not runs.trains_nothing(session, entry.method, entry.task):
-        notice(f"Using the run {entry.stages[-1]}: {runs.describe(entry)}.")
-    return choice
+def choose(session: Session, method: str, selection: Selection, run_id: str | None, *kinds: Kind) -> Choice:
+    """The method's one run that matches, among those that predict one of `kinds` if any are given."""
+    entry = runs.choose(session, method, selection, run_id, session.registry.tasks_of(*kinds))
+    config = runs.config_of(session, entry)
+    if not runs.trains_nothing(session.registry, entry.method, entry.task):
+        notice(f"Using the run {entry.stages[-1]}: {picker.describe(entry)}.")
+    if not session.registry.methods[entry.method].optical:
+        return Choice(entry, config, selection)
+    visibility_m = config.params.get("visibility")
+    if not isinstance(visibility_m, int | float) or visibility_m <= 0:
+        raise BenchError(f"A visibility of {visibility_m} leaves nothing to see. Give metres above 0, such as 100.")
+    return Choice(entry, config, selection, float(visibility_m))
 
 
 def with_depth(session: Session, choice: Choice, footage: Footage) -> Choice:
-    """The source that the user names, else the run's own where it can serve this input."""
-    own, entry, given = choice.config.depth, choice.entry, choice.selection.settings.get("depth")
-    if own is None:
-        return choice
-    if given is not None:
-        spec = str(given)
-    elif own.estimated or (own.kind == "dataset" and _has_dense_depth(footage)):
-        spec = own.spec
-    elif runs.trains_nothing(session, entry.method, entry.task):
-        spec = depth_sources.DEPTH_ANYTHING
-    else:
-        raise BenchError(
-            f"{entry.label} was trained with depth from '{own.label}', which {footage.path} lacks. {REMEDY}"
-        )
-    try:
-        source = depth_sources.resolve(session.registry, session.store, spec)
-    except BenchError as error:
-        raise BenchError(f"{error}\n{entry.label} needs depth. {REMEDY}") from error
+    """The choice with its source of depth for this footage."""
+    use = DepthUse(str(footage.path), lambda: _has_dense_depth(footage), are_files=not footage.movies)
+    return replace(choice, depth=depth_for(session, choice, use))
 
-    if not source.estimated and entry.task != "translation":
-        raise BenchError(
-            f"depth={spec} would hand true depth to a method for {entry.task}. Name {depth_sources.ESTIMATORS}."
-        )
-    if (source.kind == "dataset" and not _has_dense_depth(footage)) or (footage.movies and not source.estimated):
-        raise BenchError(f"depth={spec} has no dense depth for all of {footage.path}. {REMEDY}")
+
+def depth_for(session: Session, choice: Choice, use: DepthUse) -> DepthSource | None:
+    """The source that the user names, else the run's own. None if the run takes no depth."""
+    registry, entry, own = session.registry, choice.entry, choice.config.depth
+    if own is None:
+        return None
+    if not own.estimated and runs.trains_nothing(registry, entry.method, entry.task):
+        own = None  # it has learnt nothing from those maps, so any source will do
+    given = choice.selection.settings.get(runs.depth_key(registry, entry.method, entry.task))
+    use = replace(use, adapting=registry.tasks[entry.task].truth is not None)
+    try:
+        source = depth_sources.resolve(registry, session.store, None if given is None else str(given), use, own)
+    except BenchError as error:
+        raise BenchError(f"{entry.label} needs depth. {error}") from error
     if not source.metric and choice.visibility_m is not None and "visibility" in choice.selection.settings:
         raise BenchError(
             f"A visibility in metres needs depth in metres, and {source.label} gives only relative depth. Use "
             "--strength, or name a metric model or a depth run of this store with --set depth=."
         )
-    return replace(choice, depth=source)
+    return source
 
 
 def _has_dense_depth(footage: Footage) -> bool:
     frames = footage.stills.frames
     complete = bool(frames) and not footage.movies and all(has(frame, ["depth"]) for frame in frames)
-    return complete and bool((frames[0].fields["depth"].read() > 0).mean() >= DENSE)
+    return complete and depth_fields.is_dense(frames[0].fields["depth"].read())

@@ -12,11 +12,13 @@ from bench.data import images, video
 from bench.data.catalog import is_demo
 from bench.data.checks import require
 from bench.data.dataset import Dataset, Field, Frame, Split
-from bench.data.layouts import PUBLISHED, gasda, own
+from bench.data.layouts import LAYOUTS, MAPS, PUBLISHED, from_plugins, gasda
+from bench.data.layouts.base import subfolders
 from bench.data.splits import SPLITS
 from bench.errors import BenchError
 from bench.pipeline.session import Session
-from bench.planning.domains import Datasets
+from bench.planning import test_sets
+from bench.planning.domains import Domains
 from bench.support.console import notice
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ class Shot(NamedTuple):
 
 @dataclass
 class Stills:
+    """Pictures, each treated alone."""
+
     frames: list[Frame]
 
     def __len__(self) -> int:
@@ -47,6 +51,8 @@ class Stills:
 
 @dataclass
 class Movie:
+    """A video, whose frames are treated in order."""
+
     name: str
     clip: video.Clip
     left_out: set[int] = field(default_factory=set)
@@ -71,6 +77,8 @@ Reel = Stills | Movie
 
 @dataclass
 class Footage:
+    """The pictures and videos of INPUT, and the dataset that they are from, if any."""
+
     path: Path
     stills: Stills
     movies: list[Movie] = field(default_factory=list)
@@ -88,38 +96,38 @@ class Footage:
 
 
 def open_footage(session: Session, spec: str, task: str, preset: str | None, split: str | None) -> Footage:
-    """Every file's header is read, so that one that cannot be used is refused before any work.
+    """Open INPUT, and read every picture's header, so that one that cannot be used is refused before any work.
 
-    The task picks the part of a dataset that has several, and the preset sets the size of demo scenes.
+    The task picks the part of a dataset where `NAME:PART` does not, and the preset sets the size of demo scenes.
     """
-    role = next(b.data for b in session.registry.benchmarks.values() if b.task == task and b.data)
-    path = Path(spec).expanduser()
+    registry, path = session.registry, Path(spec).expanduser()
+    name, part = session.catalog.split(spec)
     if path.exists():
         spec = str(path.resolve())
-    elif not is_demo(spec) and spec not in session.catalog.paths():
+    elif not (part or is_demo(spec) or name in session.catalog.paths()):
         raise BenchError(f"{spec} does not exist. Give a picture, a video, a folder, a registered dataset or `demo`.")
 
     if path.is_file():
         if not path.name.lower().endswith((*images.SUFFIXES, *video.SUFFIXES)):
             raise BenchError(f"{path} is of no known type. These are: {TYPES}.")
         footage = _files(path, path.parent, [path.name])
-    elif path.is_dir() and not (split or _is_published(path, role) or _has_truth(path)):
+    elif path.is_dir() and not split and not _holds_dataset(path):
         footage = _tree(path)
     else:
-        demo = session.registry.presets.get(preset or "", session.registry.presets["tiny"]).demo
-        footage = _dataset(Datasets(session.catalog, demo).open(spec, role), role, split)
+        preset = preset if preset in registry.presets else registry.defaults.demo_preset
+        footage = _frames_of(_dataset(session.domains(task, {}, str(preset)), spec), split)
     for frame in footage.stills.frames:
         if not video.is_video(file := frame.fields["image"].files[0]):
             _check_size(file)
     return footage
 
 
-def _is_published(root: Path, role: str) -> bool:
-    return any(layout.recognise(gasda.part(root, role) or root) for layout in PUBLISHED)
-
-
-def _has_truth(root: Path) -> bool:
-    return own.recognise(root) and any((root / folder).is_dir() for folder in ("depth", "labels"))
+def _holds_dataset(root: Path) -> bool:
+    """Whether a folder is more than a tree of footage: a publisher's or a plugin's dataset, or one that has maps."""
+    root = gasda.part(root, None) or root
+    layouts = LAYOUTS if subfolders(root, MAPS) else PUBLISHED
+    known = any(layout.recognise(root) for layout in layouts)
+    return known or from_plugins.open_dataset(root, root.name, None, None) is not None
 
 
 def _tree(root: Path) -> Footage:
@@ -136,9 +144,16 @@ def _files(path: Path, root: Path, names: list[str]) -> Footage:
     return Footage(path, Stills(frames), movies)
 
 
-def _dataset(dataset: Dataset, role: str, split: str | None) -> Footage:
-    """A publisher's dataset is large and has a test split that means something; a user's own is wanted whole."""
-    split = split or ("test" if _is_published(dataset.root, role) else "all")
+def _dataset(domains: Domains, spec: str) -> Dataset:
+    """Where a root holds several datasets, the one that the task's runs are scored on."""
+    if domains.declared.truth and (benchmarks := test_sets.benchmarks_for(domains, spec, None)):
+        return test_sets.open_test(domains, benchmarks[0], spec, truth=()).dataset
+    return domains.open(spec, domains.declared.tested_on)
+
+
+def _frames_of(dataset: Dataset, split: str | None) -> Footage:
+    """A split of a dataset. By default, the test split of a published one, and the whole of a user's own."""
+    split = split or ("test" if dataset.published_as else "all")
     chosen: list[Split] = [one for one in SPLITS if split == one or (split == "all" and dataset.frames(one))]
     frames = [frame for one in chosen or SPLITS for frame in require(dataset, one, ["image"])]
     notice(f"'{dataset.name}' ({dataset.layout}): {len(frames):,} pictures, --split {split}.")

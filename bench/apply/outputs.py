@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from PIL import Image
@@ -10,6 +11,8 @@ from bench.apply.footage import Footage
 from bench.errors import BenchError, some
 from bench.support.files import atomic
 
+Existing = Literal["refuse", "skip", "overwrite"]
+"""What becomes of output that is already there."""
 SAVING: dict[str, dict[str, int]] = {
     "JPEG": {"quality": 95, "subsampling": 0},
     "WEBP": {"quality": 95},
@@ -28,8 +31,8 @@ def named_file(footage: Footage, output: Path, suffixes: Collection[str]) -> Pat
     return output
 
 
-def check(footage: Footage, output: Path, files: Iterable[Path], existing: str) -> set[Path]:
-    """The files to leave as they are. `existing` is `refuse`, `skip` or `overwrite`."""
+def check(footage: Footage, output: Path, files: Iterable[Path], existing: Existing) -> set[Path]:
+    """Refuse output that would replace what it may not. Returns the files to leave as they are."""
     if footage.path.is_dir() and output.resolve().is_relative_to(footage.path.resolve()):
         raise BenchError(f"{output} lies in the input {footage.path}, which is never written to. Choose another place.")
     present = [file for file in files if file.exists()]
@@ -37,14 +40,16 @@ def check(footage: Footage, output: Path, files: Iterable[Path], existing: str) 
     if clashes := [file for file in present if _identity(file) in inputs]:
         raise BenchError(f"{clashes[0]} is part of the input, which is never overwritten. Choose another output.")
     if present and existing == "refuse":
+        verb = "exists" if len(present) == 1 else "exist"
         raise BenchError(
-            f"{some(present, 3)} already exist{'s' * (len(present) == 1)}. Add --overwrite to replace what is there, "
+            f"{some(present, 3)} already {verb}. Add --overwrite to replace what is there, "
             "or --skip-existing to keep it and write the rest."
         )
     return set(present) if existing == "skip" else set()
 
 
 def save(values: np.ndarray, path: Path) -> None:
+    """Write an array as the type that the name ends in."""
     with atomic(path) as partial:
         if path.suffix.lower() == ".npy":
             with partial.open("wb") as file:

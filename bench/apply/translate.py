@@ -1,6 +1,5 @@
 """`bench translate`: pictures and videos, each to one of the same size and name."""
 
-from collections import deque
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,8 +26,9 @@ def translate(
     output: Path,
     strength: float = 1,
     full_resolution: bool = False,
-    existing: str = "refuse",
+    existing: outputs.Existing = "refuse",
 ) -> None:
+    """Write the translation of each picture and video to OUTPUT."""
     choice.check_strength(strength)
     single = outputs.named_file(footage, output, video.SUFFIXES if footage.movies else images.SUFFIXES)
     names = [frame.name for frame in footage.stills.frames] + [movie.name for movie in footage.movies]
@@ -44,7 +44,8 @@ def translate(
     def save(outcome: "Outcome") -> None:
         outputs.save(outcome.finish(strength), files[outcome.shot.frame.name])
 
-    deque(track(overlapped(save, runner.run(stills)), "Translating", len(stills)), 0)
+    for _ in track(overlapped(save, runner.run(stills)), "Translating", len(stills)):
+        pass
     for movie in footage.movies:
         if files[movie.name] not in kept:
             _translate_movie(runner, movie, files[movie.name], strength)
@@ -62,4 +63,5 @@ def _translate_movie(runner: "Runner", movie: Movie, path: Path, strength: float
         frames = overlapped(finish, runner.run(movie))
         # Closed first, so that no thread still writes when the file is closed.
         with closing(overlapped(lambda frame: write(*frame), frames, 1)) as written:
-            deque(track(written, movie.name, len(movie)), 0)
+            for _ in track(written, movie.name, len(movie)):
+                pass

@@ -11,6 +11,7 @@ from bench.cli.options import F, begin
 from bench.errors import BenchError
 
 if TYPE_CHECKING:
+    from bench.apply.outputs import Existing
     from bench.pipeline.session import Session
     from bench.planning.selection import Selection
 
@@ -46,7 +47,7 @@ on_footage = together(
     ),
     click.option("--device", metavar="D", help="cpu, cuda or cuda:N.  [default: cuda if present]"),
 )
-visibility = click.option("--visibility", type=float, metavar="M", help="For physical-fog, in metres.  [default: 150]")
+visibility = click.option("--visibility", type=float, metavar="M", help="For the fog model, in metres.  [default: 150]")
 existing_output = together(
     click.option("--overwrite", is_flag=True, help="Replace output that exists."),
     click.option("--skip-existing", is_flag=True, help="Keep output that exists, and write the rest."),
@@ -62,14 +63,16 @@ def start(
     visibility: float | None = None,
     **chosen: Any,
 ) -> "tuple[Session, Selection]":
+    """The session and the selection that these options stand for."""
     from bench.planning.runs import ANY_SEED
 
-    assignments += () if visibility is None else (f"visibility={visibility:g}",)
+    if visibility is not None:
+        assignments += (f"visibility={visibility:g}",)
     seed = ANY_SEED if seed is None else seed
     return begin(results, assignments=assignments, device=device, precision=None, estimator=None, seed=seed, **chosen)
 
 
-def on_existing(overwrite: bool, skip_existing: bool) -> str:
+def on_existing(overwrite: bool, skip_existing: bool) -> "Existing":
     if overwrite and skip_existing:
         raise BenchError("--overwrite and --skip-existing contradict each other. Give one.")
     return "overwrite" if overwrite else "skip" if skip_existing else "refuse"

@@ -12,7 +12,7 @@ BELOW = 3  # the exit status of a failed --fail-under; errors have 1 and 2
 @click.command()
 @click.argument("footage", metavar="INPUT")
 @click.argument("further", nargs=-1, metavar="")
-@click.option("--translator", multiple=True, metavar="METHOD...", help="One or more.  [default: physical-fog]")
+@click.option("--translator", multiple=True, metavar="METHOD...", help="One or more.  [default: the fog model]")
 @click.option(
     "--model",
     metavar="MODEL",
@@ -54,41 +54,29 @@ def stress(
     """Measure what translated weather does to a perception model.
 
     MODEL runs on the clear frames of INPUT, and on each translator's version at each strength. With labels this gives
-    accuracy; without, agreement with the clear frames. `identity` is always run too, as the control.
+    accuracy; without, agreement with the clear frames. The unchanged frames are always run too, as the control.
     """
-    from bench.stress.setup import DETECTOR, set_up
-    from bench.support.console import notice
+    from bench.commands import stress as command
+    from bench.report.stress import text
+    from bench.stress.plan import StressOptions
 
     if further and not translator:
         raise BenchError(f"'{further[0]}' follows INPUT, which is one path. Name translators after --translator.")
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise BenchError(f"--fail-under {fail_under:g} is not a share of the clear frames' result. Give 0 to 1.")
     try:
-        strengths = [float(value) for value in _items(strength)] or [0.25, 0.5, 0.75, 1.0]
+        strengths = [float(value) for value in _items(strength)]
     except ValueError as error:
         raise BenchError(f"--strength takes numbers with commas between them, such as 0.5,1: {error}.") from error
     session, selection = choosing.start(results, **options)
-    names = _items(translator + further) or ["physical-fog"]
-    setup = set_up(session, footage, names, model or DETECTOR, strengths, selection, run_ids, split, every)
-
-    from bench.stress.run import run
-
-    record, folder = run(session, setup, every, labels, full_resolution)
-    click.echo(record.model_dump_json(indent=2) if as_json else "\n".join([record.title, *_aligned(record.table())]))
-    notice("\n".join([*record.notes, f"Plot and worst frames: {folder / 'index.html'}"]))
-    if fail_under is not None:
-        failed = [one for one in record.conditions if one.retained is None or one.retained < fail_under]
-        for one in failed:
-            outcome = "has nothing to compare" if one.retained is None else f"retains {one.retained:.3f}"
-            notice(f"Below --fail-under {fail_under:g}: {one.translator} at strength {one.strength:g} {outcome}.")
-        if failed:
-            raise click.exceptions.Exit(BELOW)
+    chosen = StressOptions(
+        _items(translator + further), model, strengths, run_ids, split, every, labels, full_resolution
+    )
+    record, folder = command.stress(session, selection, footage, chosen)
+    click.echo(record.model_dump_json(indent=2) if as_json else text(record))
+    if not command.conclude(record, folder, fail_under):
+        raise click.exceptions.Exit(BELOW)
 
 
 def _items(values: tuple[str, ...]) -> list[str]:
     return [item.strip() for value in values for item in value.split(",") if item.strip()]
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]

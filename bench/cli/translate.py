@@ -33,12 +33,19 @@ def translate(
 
     Each output has its input's size and name. A video keeps its timing, orientation and sound.
     """
-    from bench.apply import translate
-    from bench.apply.choice import choose
-    from bench.apply.footage import open_footage
+    from bench.commands import apply
 
     existing = choosing.on_existing(overwrite, skip_existing)
     session, selection = choosing.start(results, **options)
-    choice = choose(session, method, selection, run_id, "translation")
-    opened = open_footage(session, footage, "translation", choice.entry.preset if choice.entry.data else None, split)
-    translate.translate(session, choice, opened, output.expanduser(), strength, full_resolution, existing)
+    apply.translate(
+        session,
+        selection,
+        method,
+        footage,
+        output,
+        run_id=run_id,
+        split=split,
+        strength=strength,
+        full_resolution=full_resolution,
+        existing=existing,
+    )

@@ -16,7 +16,7 @@ from bench.errors import BenchError, unknown
 from bench.pipeline import evaluation
 from bench.pipeline.session import Session
 from bench.planning import runs
-from bench.planning.selection import Selection, split_name
+from bench.planning.selection import Selection
 from bench.report import tables
 from bench.report.differences import Comparison
 from bench.schema.records import Entry
@@ -98,13 +98,18 @@ def table(
 
 def load(method: str, *, run: str | None = None, full_resolution: bool = False, **options: Unpack[Options]) -> "Model":
     """The one finished run that matches, as a function from a uint8 H x W x 3 photo to a prediction of its size."""
+    from bench.apply.choice import choose, depth_for
     from bench.engine.model import Model
+    from bench.planning.depth_sources import DepthUse
 
     session, selection = _begin(options)
-    name, ablation = split_name(session.registry, method)
-    selection = replace(selection, seed=options.get("seed", runs.ANY_SEED), ablation=ablation or selection.ablation)
-    config = runs.config_of(session, runs.choose(session, name, selection, run))
-    return Model.load(config, session.store, session.device, full_resolution)
+    choice = choose(session, method, replace(selection, seed=options.get("seed", runs.ANY_SEED)), run)
+    model = Model.load(choice.config, session.store, session.device, full_resolution)
+    if runs.depth_key(session.registry, choice.entry.method, choice.entry.task) in selection.settings:
+        # Only after loading, since the weights are found by an id that covers the run's own source.
+        use = DepthUse("the photos that the model is called with", has_depth=lambda: True, are_files=False)
+        model.config = choice.config.model_copy(update={"depth": depth_for(session, choice, use)})
+    return model
 
 
 def _begin(options: Options) -> tuple[Session, Selection]:

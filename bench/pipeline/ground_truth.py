@@ -9,7 +9,8 @@ import numpy as np
 from bench.data.catalog import is_demo
 from bench.errors import BenchError
 from bench.pipeline.session import Session
-from bench.planning import depth_sources, test_sets
+from bench.planning import depth_fields, depth_sources, test_sets
+from bench.planning.depth_sources import DepthUse
 from bench.planning.test_sets import TestSet
 from bench.schema.data import Classes
 from bench.schema.methods import Domain
@@ -20,12 +21,14 @@ from bench.support.console import notice
 
 @dataclass
 class LazyEstimator:
+    """A depth estimator for a scorer. It loads on its first call, so stored scores need no torch."""
+
     source: DepthSource
     session: Session
 
     @property
     def id(self) -> str:
-        return depth_sources.estimator_id(self.source)
+        return depth_fields.estimator_id(self.source)
 
     @property
     def label(self) -> str:
@@ -43,21 +46,18 @@ class LazyEstimator:
 
 def geometry_estimator(session: Session) -> LazyEstimator | str:
     """The estimator that judges translations, or why there is none. Only the default may be missing."""
-    spec = session.estimator
+    use = DepthUse("the translated images", has_depth=lambda: False, are_files=False, option="--estimator")
     try:
-        source = depth_sources.resolve(session.registry, session.store, spec or depth_sources.DEPTH_ANYTHING)
-        if not source.estimated:
-            raise BenchError(f"'{spec}' holds depth maps, and cannot estimate the depth of a translated image.")
+        source = depth_sources.resolve(session.registry, session.store, session.estimator, use)
     except BenchError as error:
-        reason = f"{error} --estimator takes {depth_sources.ESTIMATORS}."
-        if spec:
-            raise BenchError(reason) from error
-        return reason
+        if session.estimator:
+            raise
+        return " ".join(str(error).splitlines())
     return LazyEstimator(source, session)
 
 
 def truth_of(session: Session, test: TestSet, predicted: Classes | None = None) -> Truth:
-    """`predicted` is the model's classes. Translations are also judged by a depth estimator."""
+    """A test set as scorers take it, with a depth estimator for translations. `predicted` is the model's classes."""
     truth = Truth(test.frames, test.reference, classes=test.classes, predicted_classes=predicted)
     return replace(truth, estimator=geometry_estimator(session)) if test.kind == "image" else truth
 

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import BenchError
+from bench.schema.records import DepthSource
 
 Config = Mapping[str, Any]
+MODEL_VERSION = "v2"  # raise it when `engine.pretrained` gives other estimates from the same weights
 
 
 class Output(Enum):
@@ -70,3 +72,8 @@ def output_of(folder: Path, spec: str) -> Output:
             f"{ACCEPTED}, or declare this one as a plugin's depth source."
         )
     return output
+
+
+def outdated(source: DepthSource) -> bool:
+    """Whether this is a stored run's model, whose id stands for estimates that are no longer made."""
+    return source.kind == "model" and not source.id.endswith(f"-{MODEL_VERSION}")

@@ -1,47 +1,191 @@
-"""Depth for depth-guided translators: where it comes from, and the fields `guide` and `distance` made from it."""
+"""Where depth comes from: the one resolver of a run's own source, the user's value and what the input has."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache, partial
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from bench.data.dataset import Field, Frame
-from bench.data.fingerprint import field_digests, fingerprint
-from bench.data.images import find_names, read_depth
-from bench.errors import BenchError, some
-from bench.planning.depth_models import Output, output_of
+from bench.data.fingerprint import fingerprint
+from bench.errors import BenchError
+from bench.planning import picker
+from bench.planning.depth_fields import (  # noqa: F401
+    FAR_M,
+    FIELDS,
+    NEAR_M,
+    as_distance,
+    as_guide,
+    attach,
+    estimate_files,
+    estimate_folder,
+    estimator_id,
+)
+from bench.planning.depth_models import MODEL_VERSION, Output, outdated, output_of
 from bench.registry import Registry, plugin_code
 from bench.schema.records import DepthSource
 from bench.store import Store
-from bench.support.files import cache_folder, digest
+from bench.support.files import digest
 from bench.support.hub import model_folder
 
+AUTO, DATASET, NONE = "auto", "dataset", "none"
 DEPTH_ANYTHING = "depth-anything/Depth-Anything-V2-Small-hf"
 ESTIMATORS = "a hub id or folder of a transformers depth model, or a depth method or run id of this store"
-SOURCES = f"--set depth= takes `dataset`, a folder of depth maps, {ESTIMATORS}. `--ablation no-depth` needs none."
-FIELDS = {"guide": "image", "distance": "image", "right_guide": "right"}
-"""Each field, and the picture that it belongs to."""
-MODEL_VERSION = "v2"  # raise it when `engine.pretrained` gives other estimates from the same weights
-NEAR_M, FAR_M = 5.0, 1000.0  # what the ends of a relative estimate are taken to be; unknown depth counts as far
 
 
-def resolve(registry: Registry, store: Store, spec: str) -> DepthSource:
-    """What a value of the setting `depth` stands for."""
-    if spec == "dataset":
-        return DepthSource(kind="dataset", spec=spec, label="dataset", id="dataset", metric=True)
-    if declared := registry.depth_sources.get(spec):
-        identity = f"{_code(store, declared.load)}-{digest(declared.model_dump())}"
-        return DepthSource(kind="plugin", spec=declared.load, label=spec, id=identity, metric=declared.metric)
-    if run := _trained_here(registry, store, spec):
+@dataclass(frozen=True)
+class DepthUse:
+    """What depth is wanted for, which limits where it may come from."""
+
+    pictures: str = "the input"
+    """What messages call them."""
+    has_depth: Callable[[], bool | None] = lambda: None
+    """Whether they come with dense depth, or None if that shows only when it is read."""
+    are_files: bool = True
+    """Whether a folder of maps can mirror them."""
+    adapting: bool = False
+    """Whether the method predicts a ground truth, and so may be given only estimates."""
+    target_id: Callable[[], str] | None = None
+    """The fingerprint of the target's training pictures, whose true depth no estimator may have learnt."""
+    option: str = "--set depth="
+    ablation: str | None = None
+    """One of the method's that needs no depth."""
+
+    def remedy(self) -> str:
+        sources = []
+        if not self.adapting and self.has_depth() is not False:
+            sources.append(f"`{DATASET}`")
+        if not self.adapting and self.are_files:
+            sources.append("a folder of depth maps")
+        without = f" `--ablation {self.ablation}` needs none." if self.ablation else ""
+        return f"{self.option} takes {', '.join([*sources, ESTIMATORS])}.{without}"
+
+
+ANY_USE = DepthUse()
+
+
+def resolve(
+    registry: Registry, store: Store, value: str | None, use: DepthUse = ANY_USE, own: DepthSource | None = None
+) -> DepthSource:
+    """The source that `value` names, else the run's `own`, else the pictures' dense depth, else the default model."""
+    try:
+        if value is None and own:
+            source = _own(registry, store, own, use)
+        elif value is None or value == AUTO:
+            source = _named(registry, store, DATASET if not use.adapting and use.has_depth() else DEPTH_ANYTHING)
+        else:
+            source = _named(registry, store, value)
+        _check(store, source, use)
+    except BenchError as error:
+        raise BenchError(f"{error}\n{use.remedy()}") from error
+    return source
+
+
+def _check(store: Store, source: DepthSource, use: DepthUse) -> None:
+    if use.adapting and (not source.estimated or _learnt_target_depth(store, source, use)):
+        raise BenchError(
+            f"Depth from '{source.label}' could hand the target's true depth to an adaptation method. Name an "
+            "estimator that has not seen it."
+        )
+    if (source.kind == "dataset" and use.has_depth() is False) or (source.kind == "folder" and not use.are_files):
+        raise BenchError(f"'{source.label}' holds depth maps, and has no dense depth for all of {use.pictures}.")
+
+
+def _learnt_target_depth(store: Store, source: DepthSource, use: DepthUse) -> bool:
+    if source.kind != "run" or use.target_id is None:
+        return False
+    target = use.target_id()
+    return any(entry.stages[-1] == source.spec and entry.data["source"].id == target for entry in store.entries())
+
+
+def _own(registry: Registry, store: Store, own: DepthSource, use: DepthUse) -> DepthSource:
+    """A run's source as it is today, since estimates are cached under its id."""
+    if own.kind == "model":
+        return _model(own.spec)
+    if own.kind == "run":
+        return refreshed(own, store)
+    if own.kind == "plugin":
+        if own.label not in registry.depth_sources:
+            raise BenchError(f"The run's depth source '{own.label}' is not declared. Install or name its plugin.")
+        if (declared := _declared(registry, store, own.label)).id != own.id:
+            raise BenchError(f"The depth source '{own.label}' has changed since the run was trained.")
+        return declared
+    if own.kind == "dataset" and use.has_depth():
+        return own
+    raise BenchError(f"The run was trained with depth from '{own.label}', which {use.pictures} lacks.")
+
+
+def _named(registry: Registry, store: Store, value: str) -> DepthSource:
+    if value == NONE:
+        raise BenchError(f"Depth is needed here, so it cannot be `{NONE}`.")
+    if value == DATASET:
+        return DepthSource(kind="dataset", spec=DATASET, label=DATASET, id=DATASET, metric=True)
+    if value in registry.depth_sources:
+        return _declared(registry, store, value)
+    if run := _stored_run(registry, store, value):
         return run
-    folder = Path(spec).expanduser()
+    folder = Path(value).expanduser()
     if folder.is_dir() and not (folder / "config.json").exists():
         return DepthSource(kind="folder", spec=str(folder.resolve()), label=folder.name, id="folder", metric=True)
-    if not folder.is_dir() and spec.count("/") != 1:
-        raise BenchError(f"'{spec}' is no folder, hub id, depth method, run id or plugin's depth source.")
-    return _model(str(folder.resolve()) if folder.is_dir() else spec)
+    if not folder.is_dir() and value.count("/") != 1:
+        raise BenchError(f"'{value}' is no folder, hub id, depth method, run id or plugin's depth source.")
+    return _model(str(folder.resolve()) if folder.is_dir() else value)
+
+
+def _declared(registry: Registry, store: Store, name: str) -> DepthSource:
+    declared = registry.depth_sources[name]
+    identity = f"{_code(store, declared.load)}-{digest(declared.model_dump())}"
+    return DepthSource(kind="plugin", spec=declared.load, label=name, id=identity, metric=declared.metric)
+
+
+def _stored_run(registry: Registry, store: Store, value: str) -> DepthSource | None:
+    """The depth run that a method's name or a run id stands for, or None if the value is neither."""
+    tasks = registry.tasks_of("depth")
+    methods = {name for task in tasks for name in registry.methods_for(task)}
+    named = [name for name in methods if value.casefold() in (name, registry.methods[name].label.casefold())]
+    found = [entry for entry in picker.finished(store, tasks) if entry.method in named or entry.stages[-1] == value]
+    if not found:
+        if named:
+            task = next(task for task in tasks if task in registry.methods[named[0]].tasks)
+            raise BenchError(f"'{value}' has no finished run here. Run `bench train {named[0]} --task {task}` first.")
+        return None
+    entry = picker.pick(found, tasks, "its id")
+    run = entry.stages[-1]
+    return refreshed(DepthSource(kind="run", spec=run, label=f"{entry.method} {run}", id=run, metric=True), store)
+
+
+def refreshed(source: DepthSource, store: Store) -> DepthSource:
+    """The source with the hash of its weights, and of those of any run that guides it, if it is a run."""
+    if source.kind != "run" or (folder := store.find(source.spec)) is None or not folder.done:
+        return source
+    guide = folder.config().depth
+    weights = digest([folder.run().weights_sha256, guide and refreshed(guide, store).weights])
+    return source.model_copy(update={"weights": weights})
+
+
+@cache
+def _model(spec: str) -> DepthSource:
+    folder = model_folder(spec)
+    files = tuple(sorted([*folder.glob("*config.json"), *folder.glob("*.safetensors")]))
+    metric = output_of(folder, spec) is Output.METRES
+    weights = fingerprint([Frame(spec, {"weights": Field(np.asarray, files)})], "weights")
+    return DepthSource(kind="model", spec=spec, label=Path(spec).name, id=f"{weights}-{MODEL_VERSION}", metric=metric)
+
+
+def refuse_misread(source: DepthSource) -> None:
+    """Refuse a stored run that took its model's depth for inverse depth: it learnt with near and far exchanged."""
+    if source.metric or not outdated(source):
+        return
+    try:
+        folder = model_folder(source.spec)
+    except BenchError:  # the run may still be given other depth
+        return
+    if output_of(folder, source.spec) is not Output.INVERSE:
+        raise BenchError(
+            f"This run was trained with near and far exchanged: an earlier version of bench read the depth from "
+            f"'{source.label}' as inverse depth. Train it again."
+        )
 
 
 def _code(store: Store, path: str) -> str:
@@ -61,138 +205,3 @@ def plugin_estimator(source: DepthSource, store: Store, device: object) -> Calla
         return inverse
 
     return checked
-
-
-@cache
-def _model(spec: str) -> DepthSource:
-    folder = model_folder(spec)
-    files = tuple(sorted([*folder.glob("*config.json"), *folder.glob("*.safetensors")]))
-    metric = output_of(folder, spec) is Output.METRES
-    weights = fingerprint([Frame(spec, {"weights": Field(np.asarray, files)})], "weights")
-    return DepthSource(kind="model", spec=spec, label=Path(spec).name, id=f"{weights}-{MODEL_VERSION}", metric=metric)
-
-
-def _outdated(source: DepthSource) -> bool:
-    """Whether this is a stored run's model, whose id stands for estimates that are no longer made."""
-    return source.kind == "model" and not source.id.endswith(f"-{MODEL_VERSION}")
-
-
-def _estimates_id(source: DepthSource) -> str:
-    """What the estimates, and all that is made from them, are cached under."""
-    return f"{source.id}-as-{MODEL_VERSION}" if _outdated(source) else source.id
-
-
-def refuse_misread(source: DepthSource) -> None:
-    """Refuse a stored run that took its model's depth for inverse depth: it learnt with near and far exchanged."""
-    if source.metric or not _outdated(source):
-        return
-    try:
-        folder = model_folder(source.spec)
-    except BenchError:  # the run may still be given other depth
-        return
-    if output_of(folder, source.spec) is not Output.INVERSE:
-        raise BenchError(
-            f"This run was trained with near and far exchanged: an earlier version of bench read the depth from "
-            f"'{source.label}' as inverse depth. Train it again."
-        )
-
-
-def _trained_here(registry: Registry, store: Store, spec: str) -> DepthSource | None:
-    names = [spec.casefold(), *(name for name, m in registry.methods.items() if m.label.casefold() == spec.casefold())]
-    entries = [entry for entry in store.entries() if entry.task == "depth"]
-    runs = {entry.stages[-1]: entry for entry in entries if entry.method in names or entry.stages[-1] == spec}
-    if len(runs) > 1:
-        choices = [f"{run} ({e.preset}, seed {e.seed}, {e.data['source'].name})" for run, e in runs.items()]
-        raise BenchError(f"Several runs match '{spec}'. Give one by its id: {some(choices, 20)}.")
-    for run, entry in runs.items():
-        return refreshed(DepthSource(kind="run", spec=run, label=f"{entry.method} {run}", id=run, metric=True), store)
-    if set(names) & set(registry.methods_for("depth")):
-        raise BenchError(f"'{spec}' has no finished depth run here. Run `bench train {spec} --task depth` first.")
-    return None
-
-
-def refreshed(source: DepthSource, store: Store) -> DepthSource:
-    """The source with the hash of its weights, and of those of any run that guides it, if it is a run."""
-    if source.kind != "run" or (folder := store.find(source.spec)) is None or not folder.done:
-        return source
-    guide = folder.config().depth
-    weights = digest([folder.run().weights_sha256, guide and refreshed(guide, store).weights])
-    return source.model_copy(update={"weights": weights})
-
-
-def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
-    """The frames with the guide's fields. An estimator's can be read once `engine.estimators.fill` has run."""
-    maps = _depth_maps(frames, Path(source.spec)) if source.kind == "folder" else {}
-    attached = []
-    for frame in frames:
-        fields = dict(frame.fields)
-        for name, picture in FIELDS.items():
-            if source.estimated and (photo := fields.get(picture)):
-                options = (*photo.options, _estimates_id(source))
-                inverse = Field(partial(_estimated, source, photo), photo.files, options, source.weights)
-            elif not source.estimated and picture == "image":
-                depth = maps.get(frame.name) or fields["depth"]
-                inverse = replace(depth, reader=partial(_measured, depth))
-            else:
-                continue
-            form = partial(as_distance, metric=source.metric) if name == "distance" else as_guide
-            fields[name] = replace(inverse, reader=partial(_formed, form, inverse))
-        attached.append(replace(frame, fields=fields))
-    return attached
-
-
-def _formed(form: Callable[[np.ndarray], np.ndarray], inverse: Field, *_: object) -> np.ndarray:
-    return form(inverse.read())
-
-
-def _depth_maps(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:
-    """Each image's map, at the image's path below its dataset or at any ending of that path."""
-    found = {PurePosixPath(name).with_suffix(""): name for name in find_names(folder, (".png", ".npy"))}
-    maps, taken = {}, set()
-    for frame in frames:
-        parts = PurePosixPath(frame.name).with_suffix("").parts
-        name = next((found[end] for i in range(len(parts)) if (end := PurePosixPath(*parts[i:])) in found), None)
-        if name and name not in taken:
-            maps[frame.name] = Field(read_depth, (folder / name,))
-            taken.add(name)
-    if missing := [frame.name for frame in frames if frame.name not in maps]:
-        raise BenchError(f"{folder} has no depth map of its own for {some(missing)}. Mirror the images' paths in it.")
-    return maps
-
-
-def estimator_id(source: DepthSource) -> str:
-    """Changes whenever the estimates do."""
-    return "-".join(filter(None, [_estimates_id(source), source.weights]))
-
-
-def estimate_folder(source: DepthSource) -> Path:
-    return cache_folder("depth", estimator_id(source))
-
-
-def estimate_files(source: DepthSource, pictures: Sequence[Field]) -> list[Path]:
-    """Where the cache keeps each picture's inverse depth."""
-    folder = estimate_folder(source)
-    frames = [Frame("", {"image": picture}) for picture in pictures]
-    return [folder / f"{key[:24]}.npy" for key in field_digests(frames, "image")]
-
-
-def _estimated(source: DepthSource, picture: Field, *_: object) -> np.ndarray:
-    return np.load(estimate_files(source, [picture])[0]).astype(np.float32)
-
-
-def _measured(depth: Field, *_: object) -> np.ndarray:
-    metres = depth.read()
-    if np.mean(metres > 0) < 0.1:
-        raise BenchError(f"The depth from {depth.files[0]} is too sparse to guide a translator. {SOURCES}")
-    return 1 / np.where(metres > 0, metres, np.float32(FAR_M))
-
-
-def as_guide(inverse: np.ndarray) -> np.ndarray:
-    """Inverse depth stretched to [-1, 1], which is all that a relative estimate says."""
-    return 2 * (inverse - inverse.min()) / max(np.ptp(inverse), 1e-12) - 1
-
-
-def as_distance(inverse: np.ndarray, metric: bool) -> np.ndarray:
-    if not metric:
-        inverse = (as_guide(inverse) + 1) / 2 / NEAR_M
-    return 1 / np.maximum(inverse, 1 / FAR_M)

@@ -1,7 +1,8 @@
 """From a method and the user's choices to the stages that must exist, with every input checked on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -12,14 +13,15 @@ from bench.data.dataset import Dataset, Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.labels import in_classes
 from bench.data.pairs import disjoint, with_pairs
-from bench.errors import BenchError, unknown
-from bench.planning import depth_sources, test_sets
+from bench.errors import BenchError
+from bench.planning import depth_fields, depth_sources, test_sets
+from bench.planning.depth_sources import NONE, DepthUse
 from bench.planning.domains import Domains
 from bench.planning.test_sets import TestSet
-from bench.registry import lookup, settings
+from bench.registry import Registry, lookup, settings
 from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, Classes
-from bench.schema.methods import Domain, Recipe, Stage, Variant
-from bench.schema.records import DepthSource, Entry, Input, Reads, StageConfig
+from bench.schema.methods import Domain, Method, Recipe, Settings, Stage, Variant
+from bench.schema.records import DataRef, DepthSource, Entry, Input, Reads, StageConfig
 from bench.store import Store
 from bench.support.files import digest
 
@@ -28,6 +30,8 @@ TRUTH = ("depth", "depth_velodyne", "depth_improved", "label")
 
 @dataclass(frozen=True)
 class Request:
+    """One method with one value of each option."""
+
     method: str
     preset: str
     ablation: str = ""
@@ -46,6 +50,8 @@ class Job:
 
 @dataclass
 class Plan:
+    """What one request trains and is scored on."""
+
     entry: Entry
     """Not yet tied to a benchmark."""
     jobs: list[Job]
@@ -54,38 +60,52 @@ class Plan:
     """The datasets whose labels it trains on."""
 
 
+def is_paired(domains: Domains, method: str) -> bool:
+    """Whether the method trains as declared on this data, and not as its variant `without_pairs`."""
+    return domains.registry.methods[method].tasks[domains.task].without_pairs is None or domains.paired
+
+
 def variant_of(domains: Domains, method: str) -> Variant:
     """The method as it is trained on this task and data."""
-    declared = domains.registry.methods[method]
-    return declared.variant(domains.task, declared.tasks[domains.task].without_pairs is None or domains.paired)
+    return domains.registry.methods[method].variant(domains.task, is_paired(domains, method))
 
 
-def stages_of(domains: Domains, request: Request) -> dict[str, Stage]:
+def stages_of(registry: Registry, task: str, paired: bool, request: Request) -> dict[str, Stage]:
     """The method's stages under the preset and the ablation."""
-    registry, method = domains.registry, domains.registry.methods[request.method]
     preset = lookup("preset", request.preset, registry.presets)
-    paired = method.tasks[domains.task].without_pairs is None or domains.paired
-    stages = settings.stages_for(registry, request.method, domains.task, preset, paired, request.settings)
+    stages = settings.stages_for(registry, request.method, task, preset, paired, request.settings)
     if not request.ablation:
         return stages
-    if request.ablation not in method.ablations:
-        raise unknown(f"{request.method} ablation", request.ablation, method.ablations)
-    return settings.apply(stages, method.ablations[request.ablation].settings)[0]
+    ablation = lookup(f"{request.method} ablation", request.ablation, registry.methods[request.method].ablations)
+    return settings.apply(stages, ablation.settings)[0]
+
+
+def _with_settings(registry: Registry, task: str, paired: bool, request: Request) -> tuple[dict[str, Stage], Settings]:
+    """The stages under the user's settings too, and those of the settings that a row must show."""
+    declared = registry.graph(request.method, task).values()
+    replaces = "translator" in request.settings and not any("translator" in stage.params for stage in declared)
+    given = {key: value for key, value in request.settings.items() if key != "translator" or not replaces}
+    before = stages_of(registry, task, paired, request)
+    stages, changed = settings.apply(before, given)
+    if replaces:
+        translator = registry.method_name(str(request.settings["translator"]))
+        defaults = [stage.settings.get("translator") for stage in declared]
+        if not any(defaults):
+            raise BenchError(f"{request.method} has no style stage for {task}, so it takes no translator.")
+        if translator not in defaults:
+            changed["translator"] = translator
+    for name, stage in stages.items():
+        # A stage that trains on a guide is told when there is none. Any other use of depth cannot do without.
+        optional = any("guide" in fields for fields in stage.reads.values())
+        if not optional and _depth_value(stage) == NONE and _depth_value(before[name]) != NONE:
+            raise BenchError(f"{request.method} cannot work without depth. Leave out depth={NONE}, or name a source.")
+    return stages, changed
 
 
 def plan(store: Store, domains: Domains, request: Request) -> Plan:
+    """The stages to train for a request, the entry that names them, and the test sets to score the last on."""
     registry, method = domains.registry, domains.registry.methods[request.method]
-    declared = registry.graph(request.method, domains.task).values()
-    replaces = "translator" in request.settings and not any("translator" in stage.params for stage in declared)
-    given = {key: value for key, value in request.settings.items() if key != "translator" or not replaces}
-    stages, changed = settings.apply(stages_of(domains, request), given)
-    if replaces:
-        name = registry.method_name(str(request.settings["translator"]))
-        own = [stage.settings.get("translator") for stage in declared]
-        if not any(own):
-            raise BenchError(f"{request.method} has no style stage for {domains.task}, so it takes no translator.")
-        changed |= {} if name in own else {"translator": name}
-
+    stages, changed = _with_settings(registry, domains.task, is_paired(domains, request.method), request)
     for domain in domains.specs:  # a wrong folder is named before anything is fetched for it
         domains.dataset(domain)
     variant = variant_of(domains, request.method)
@@ -96,57 +116,108 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
         )
     jobs: dict[str, Job] = {}
     for name, stage in stages.items():
-        jobs[name] = _job(store, domains, name, stage, request.seed, jobs, name == list(stages)[-1])
+        jobs[name] = _job(store, domains, request, name, stage, jobs, name == list(stages)[-1])
     last = jobs[name].config
     tests = [
         _checked(domains, test, list(jobs.values())) for test in test_sets.choose(domains, request.test, last.classes)
     ]
 
     read = {domain for job in jobs.values() for domain in job.frames}
-    entry = Entry(
+    data = {domain: domains.reference(domain, domain in read) for domain in domains.specs}
+    configs = [job.config for job in jobs.values()]
+    entry = _entry(store, method, variant, domains.task, request, changed, configs, data)
+    return Plan(entry, list(jobs.values()), tests, [domains.dataset("source")] if "source" in read else [])
+
+
+def plan_untrained(registry: Registry, store: Store, task: str, request: Request) -> tuple[Entry, StageConfig]:
+    """The entry and the stage of a method that trains nothing, without any data.
+
+    No input is known yet, so `auto` stands for the depth that comes with it.
+    """
+    method, declared = registry.methods[request.method], registry.tasks[task]
+    stages, changed = _with_settings(registry, task, True, request)
+    name, stage = list(stages.items())[-1]
+    use = DepthUse(has_depth=lambda: True, adapting=declared.truth is not None)
+    config = _config(
+        store,
+        name,
+        stage,
+        request.seed,
+        {},
+        depth=_depth_source(registry, store, stage, use),
+        kind=stage.kind or declared.kind,
+        classes=registry.class_set(declared.classes) if declared.classes else KITTI_CLASSES,
+    )
+    return _entry(store, method, method.tasks[task], task, request, changed, [config], {}), config
+
+
+def _entry(
+    store: Store,
+    method: Method,
+    variant: Variant,
+    task: str,
+    request: Request,
+    changed: Settings,
+    configs: Sequence[StageConfig],
+    data: dict[Domain, DataRef],
+) -> Entry:
+    last = configs[-1]
+    return Entry(
         method=request.method,
         label=f"{method.label} ({method.ablations[request.ablation].label})" if request.ablation else method.label,
-        task=domains.task,
+        task=task,
         ablation=request.ablation,
         settings=changed,
         preset=request.preset,
         seed=request.seed,
         supervision=variant.supervision + (f"; depth: {last.depth.label}" if last.depth else ""),
         control=method.control,
-        data={domain: domains.reference(domain, domain in read) for domain in domains.specs},
-        stages=tuple(job.config.id for job in jobs.values()),
+        data=data,
+        stages=tuple(config.id for config in configs),
         recipe=last.identify(seed=0),
-        code=store.code.of_all(path for job in jobs.values() for path in _code(job.config)),
+        code=store.code.of_all(path for config in configs for path in _code(config)),
     )
-    return Plan(entry, list(jobs.values()), tests, [domains.dataset("source")] if "source" in read else [])
+
+
+def _config(store: Store, name: str, stage: Stage, seed: int, reads: dict[Domain, Reads], **fields: Any) -> StageConfig:
+    """A declared stage as the store holds it. `fields` are those of the config that follow from the task and data."""
+    return StageConfig(
+        name=name,
+        objective=stage.objective,
+        version=version_of(store, stage.objective, stage.version),
+        params=settings.objective_settings(stage),
+        recipe=_in_steps(settings.recipe_of(stage), [read.frames for read in reads.values()]),
+        seed=seed,
+        reads=reads,
+        **fields,
+    )
 
 
 def _code(config: StageConfig) -> list[str]:
+    """The import paths of the code that a stage runs."""
     return [config.objective, *([config.depth.spec] if config.depth and config.depth.kind == "plugin" else [])]
 
 
 def _job(
-    store: Store, domains: Domains, name: str, stage: Stage, seed: int, earlier: Mapping[str, Job], last: bool
+    store: Store, domains: Domains, request: Request, name: str, stage: Stage, earlier: Mapping[str, Job], last: bool
 ) -> Job:
     inputs = {}
     for argument, origin in stage.inputs.items():
         parent, _, module = origin.partition(".")
         inputs[argument] = Input(stage=lookup("earlier stage", parent, earlier).config, module=module)
     inherited = next((given.stage.depth for given in inputs.values() if given.stage.depth), None)
-    depth = _depth_source(store, domains, str(settings.core_settings(stage).get("depth", "none"))) or inherited
+    depth = _depth_source(domains.registry, store, stage, _depth_use(domains, request.method)) or inherited
 
     fields = {domain: _fields(domains, stage, domain, depth, bool(inherited)) for domain in stage.reads}
     if (key := repr((fields, depth))) not in domains.training:
         domains.training[key] = _training_data(domains, fields, depth)
     frames, reads = domains.training[key]
-    config = StageConfig(
-        name=name,
-        objective=stage.objective,
-        version=version_of(store, stage.objective, stage.version),
-        params=settings.objective_settings(stage),
-        recipe=_counted(settings.recipe_of(stage), [read.frames for read in reads.values()]),
-        seed=seed,
-        reads=reads,
+    config = _config(
+        store,
+        name,
+        stage,
+        request.seed,
+        reads,
         inputs=inputs,
         depth=depth,
         kind=stage.kind or ("image" if stage.two_way and not last else domains.declared.kind),
@@ -157,14 +228,14 @@ def _job(
 
 
 def _classes(domains: Domains, stage: Stage, fields: Mapping[Domain, list[str]], last: bool) -> Classes:
-    """The task's for a stage that deals in classes. Any other is the same stage whatever the labels."""
+    """The classes of a stage: the task's if it reads or predicts labels. Any other is one stage whatever they are."""
     predicts = domains.declared.kind == "classes" and (last or stage.supervised)
     return domains.classes if predicts or any("label" in names for names in fields.values()) else KITTI_CLASSES
 
 
 def _fields(domains: Domains, stage: Stage, domain: Domain, depth: DepthSource | None, inherited: bool) -> list[str]:
     truth = domains.registry.tasks[domains.task].truth
-    fields = [name for name in stage.reads[domain] if depth or name not in depth_sources.FIELDS]
+    fields = [name for name in stage.reads[domain] if depth or name not in depth_fields.FIELDS]
     if truth and domain == "target" and (labels := [name for name in fields if name in (truth, *TRUTH)]):
         raise BenchError(f"{stage.objective} reads the target's {labels[0]}, which adaptation may never train on.")
     if truth and domain == "source" and stage.supervised:
@@ -190,9 +261,12 @@ def _training_frames(
     frames: dict[Domain, list[Frame]] = {}
     for domain, names in fields.items():
         dataset = domains.dataset(domain)
-        stored = [name for name in names if name not in (*depth_sources.FIELDS, "pair", "matches")]
-        stored += matching.NEEDS * ("matches" in names)
-        frames[domain] = require(dataset, "train", stored + ["depth"] * bool(depth and depth.kind == "dataset"))
+        stored = [name for name in names if name not in (*depth_fields.FIELDS, "pair", "matches")]
+        if "matches" in names:
+            stored += matching.NEEDS
+        if depth and depth.kind == "dataset":
+            stored.append("depth")
+        frames[domain] = require(dataset, "train", stored)
         if "label" in names and dataset.classes != domains.classes:
             frames[domain] = [_relabelled(frame, dataset.classes, domains.classes) for frame in frames[domain]]
         if "matches" in names:
@@ -207,7 +281,7 @@ def _training_frames(
     return {
         domain: [
             replace(frame, fields={name: frame.fields[name] for name in fields[domain]})
-            for frame in (depth_sources.attach(chosen, depth) if depth else chosen)
+            for frame in (depth_fields.attach(chosen, depth) if depth else chosen)
         ]
         for domain, chosen in frames.items()
     }
@@ -217,34 +291,27 @@ def _relabelled(frame: Frame, own: Classes, wanted: Classes) -> Frame:
     return replace(frame, fields={**frame.fields, "label": in_classes(frame.fields["label"], own, wanted)})
 
 
-def _depth_source(store: Store, domains: Domains, spec: str) -> DepthSource | None:
-    if spec == "none":
-        return None
-    adapting = domains.registry.tasks[domains.task].truth is not None
-    if spec == "auto":
-        spec = "dataset" if not adapting and all(map(is_demo, domains.specs.values())) else depth_sources.DEPTH_ANYTHING
-    try:
-        source = depth_sources.resolve(domains.registry, store, spec)
-    except BenchError as error:
-        raise BenchError(
-            f"{error}\n{f'--set depth= takes {depth_sources.ESTIMATORS}.' if adapting else depth_sources.SOURCES}"
-        ) from error
-    if adapting and (not source.estimated or _saw_target_depth(store, domains, source)):
-        raise BenchError(
-            f"depth={spec} could hand the target's true depth to an adaptation method. Name an estimator that has "
-            f"not seen it: {depth_sources.ESTIMATORS}."
-        )
-    return source
+def _depth_value(stage: Stage) -> str:
+    return str(settings.core_settings(stage).get("depth", NONE))
 
 
-def _saw_target_depth(store: Store, domains: Domains, source: DepthSource) -> bool:
-    if source.kind != "run":
-        return False
-    target = fingerprint(require(domains.dataset("target"), "train", ["image"]), "image")
-    return any(entry.stages[-1] == source.spec and entry.data["source"].id == target for entry in store.entries())
+def _depth_source(registry: Registry, store: Store, stage: Stage, use: DepthUse) -> DepthSource | None:
+    value = _depth_value(stage)
+    return None if value == NONE else depth_sources.resolve(registry, store, value, use)
 
 
-def _counted(recipe: Recipe, frames: list[int]) -> Recipe:
+def _depth_use(domains: Domains, method: str) -> DepthUse:
+    """What training needs of a depth source. Only generated scenes are known to have dense depth throughout."""
+    ablations = domains.registry.methods[method].ablations
+    return DepthUse(
+        has_depth=lambda: True if all(map(is_demo, domains.specs.values())) else None,
+        adapting=domains.declared.truth is not None,
+        target_id=lambda: fingerprint(require(domains.dataset("target"), "train", ["image"]), "image"),
+        ablation=next((name for name, ablation in ablations.items() if ablation.settings.get("depth") == NONE), None),
+    )
+
+
+def _in_steps(recipe: Recipe, frames: list[int]) -> Recipe:
     """The recipe with its length in steps alone, so that two ways to say one length are one stage."""
     steps = recipe.steps
     if steps is None:
@@ -255,7 +322,7 @@ def _counted(recipe: Recipe, frames: list[int]) -> Recipe:
 
 
 def version_of(store: Store, objective: str, declared: int) -> str:
-    """For an outside plugin, a hash of its source: edited code never gets the old code's run."""
+    """A stage's version. An outside plugin's covers its source, so edited code never gets the old code's run."""
     code = store.code.of(objective)
     return str(declared) if code is None else digest([declared, code])
 
@@ -270,4 +337,4 @@ def _checked(domains: Domains, test: TestSet, jobs: list[Job]) -> TestSet:
         return test
     if depth.kind == "dataset":
         require(test.dataset, "test", ["depth"])
-    return replace(test, frames=depth_sources.attach(test.frames, depth))
+    return replace(test, frames=depth_fields.attach(test.frames, depth))

@@ -1,17 +1,18 @@
-"""Choosing one of the store's finished runs. It needs neither the training data nor torch."""
+"""From a method's name and the user's options to a finished run. It needs neither the training data nor torch."""
 
-import shlex
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from bench.errors import BenchError
-from bench.planning import depth_sources
-from bench.planning.selection import Selection, split_name, task_of
+from bench.planning import picker
+from bench.planning.depth_sources import NONE
+from bench.planning.plan import Request, plan_untrained
+from bench.planning.selection import Selection, named_rows, require_known, settings_among, split_name, task_of
 from bench.planning.workspace import Workspace
-from bench.registry import lookup, settings
+from bench.registry import Registry, settings
 from bench.schema.methods import Stage
 from bench.schema.records import DataRef, Entry, StageConfig
 from bench.store import Store
@@ -23,52 +24,60 @@ ANY_SEED = -1
 def choose(
     workspace: Workspace, method: str, selection: Selection, run_id: str | None = None, tasks: Collection[str] = ()
 ) -> Entry:
-    """The one finished run that matches, among those for `tasks` if given. A run's id is its last stage's.
+    """The one finished run that matches, among those for `tasks` if given. A method that trains nothing needs no run.
 
-    A method that trains nothing needs no run. The setting `depth` rules no run out, since new input may need another
-    source than training had.
+    A depth source rules no run out, since new input may need another source than training had.
     """
-    name, ablation = split_name(workspace.registry, method)
+    registry = workspace.registry
+    name, ablation = split_name(registry, method)
     selection = replace(selection, ablation=ablation or selection.ablation)
-    allowed = _tasks(workspace, name, selection.task, tasks)
-    if run_id is None and trains_nothing(workspace, name, allowed[0]):
+    allowed = _tasks(registry, name, selection.task, tasks)
+    if run_id is None and trains_nothing(registry, name, allowed[0]):
         return _untrained(workspace, name, allowed[0], selection)[0]
 
-    own = {entry.stages[-1]: entry for entry in workspace.store.entries() if entry.method == name}
-    finished = [
-        entry
-        for run, entry in own.items()
-        if entry.task in allowed and (folder := workspace.store.find(run)) and folder.done
-    ]
+    finished = _finished(workspace, name, allowed)
     if not finished:
-        task = f" --task {allowed[0]}" if len(workspace.registry.methods[name].tasks) > 1 else ""
+        task = f" --task {allowed[0]}" if len(registry.methods[name].tasks) > 1 else ""
         raise BenchError(f"{workspace.store.root} has no finished run of {name}. Run `bench train {name}{task}` first.")
     found = [
         entry for entry in finished if run_id in (None, entry.stages[-1]) and _matches(workspace, entry, selection)
     ]
     if not found:
-        graphs = [workspace.registry.graph(name, task, paired) for task in allowed for paired in (True, False)]
-        known = {key for graph in graphs for key in settings.settable(graph)} | {
-            key for one in finished for key in one.settings
-        }
-        for key in selection.settings.keys() - known - {"depth"} - workspace.registry.tasks[allowed[0]].settings.keys():
-            raise settings.unknown_setting(key, known)
+        require_known(selection.settings, _keys(workspace, name, allowed))
         subject = f"has the id '{run_id}' and " if run_id else ""
-        raise BenchError(f"No finished run of {name} {subject}matches these options. There are:{_listed(finished)}")
-    first = min(allowed.index(entry.task) for entry in found)
-    found = [entry for entry in found if entry.task == allowed[first]]
-    found = _preferring(found, lambda entry: not entry.ablation)
-    if "depth" in selection.settings:
-        found = _preferring(found, lambda entry: entry.settings.get("depth") == selection.settings["depth"])
-    if len(found) > 1:
-        raise BenchError(f"{len(found)} finished runs of {name} match. Choose one with --run ID:{_listed(found)}")
-    return found[0]
+        raise BenchError(
+            f"No finished run of {name} {subject}matches these options. There are:{picker.listed(finished)}"
+        )
+    key = depth_key(registry, name, allowed[0])
+    if (depth := selection.settings.get(key)) == NONE:
+        found = [entry for entry in found if workspace.stored_config(entry).depth is None] or found
+    return picker.pick(found, allowed, "--run ID", lambda entry: depth in (None, entry.settings.get(key)))
+
+
+def for_each(
+    workspace: Workspace, methods: Sequence[str], selection: Selection, tasks: Collection[str]
+) -> list[Selection]:
+    """Each method's share of the options. As in training, a setting or an ablation goes to those that have it."""
+    rows = named_rows(workspace.registry, methods, replace(selection, task=None))
+    keys = [_keys(workspace, row.method, _tasks(workspace.registry, row.method, None, tasks)) for row in rows]
+    require_known(selection.settings, {key for own in keys for key in own})
+    return [
+        replace(selection, ablation=row.ablation or None, settings=settings_among(selection.settings, own))
+        for row, own in zip(rows, keys, strict=True)
+    ]
+
+
+def id_among(workspace: Workspace, method: str, run_ids: Sequence[str], tasks: Collection[str]) -> str | None:
+    """The first of these ids that is a run of METHOD[:ABLATION]."""
+    name, ablation = split_name(workspace.registry, method)
+    own = {entry.stages[-1] for entry in _finished(workspace, name, tasks) if ablation in ("", entry.ablation)}
+    return next((run for run in run_ids if run in own), None)
 
 
 def config_of(workspace: Workspace, entry: Entry) -> StageConfig:
-    """The stage that predicts."""
-    if folder := workspace.store.find(entry.stages[-1]):
-        return folder.config()
+    """The stage that predicts. An entry without data was never stored, so its stage is planned again."""
+    if entry.data:
+        return workspace.stored_config(entry)
     selection = Selection(preset=entry.preset, ablation=entry.ablation, settings=entry.settings)
     return _untrained(workspace, entry.method, entry.task, selection)[1]
 
@@ -82,65 +91,74 @@ def lineage(store: Store, config: StageConfig) -> Iterator[StageConfig]:
         yield from lineage(store, given.stage)
 
 
-def trains_nothing(workspace: Workspace, method: str, task: str) -> bool:
-    return not any(stage.reads or stage.inputs for stage in workspace.registry.graph(method, task).values())
+def trains_nothing(registry: Registry, method: str, task: str) -> bool:
+    return not any(stage.reads or stage.inputs for stage in registry.graph(method, task).values())
 
 
-def describe(entry: Entry) -> str:
-    data = " -> ".join(data.name for data in entry.data.values())
-    changed = [f"{key}={shlex.quote(str(value))}" for key, value in entry.settings.items()]
-    return ", ".join([entry.label, entry.task, data, f"preset {entry.preset}", f"seed {entry.seed}", *changed])
+def depth_key(registry: Registry, method: str, task: str) -> str:
+    """The setting that names a depth source. It has a prefix where an objective takes a `depth` of its own."""
+    keys = (settings.core_key(stage, "depth") for stage in registry.graph(method, task).values())
+    return next((key for key in keys if key != "depth"), "depth")
 
 
-def _listed(entries: list[Entry]) -> str:
-    return "".join(f"\n  {entry.stages[-1]}  {describe(entry)}" for entry in entries)
+def _finished(workspace: Workspace, method: str, tasks: Collection[str]) -> list[Entry]:
+    return [entry for entry in picker.finished(workspace.store, tasks) if entry.method == method]
 
 
-def _preferring(entries: list[Entry], wanted: Callable[[Entry], bool]) -> list[Entry]:
-    return list(filter(wanted, entries)) or entries
-
-
-def _tasks(workspace: Workspace, name: str, given: str | None, usable: Collection[str]) -> list[str]:
-    task_of(workspace.registry, [name], given)
-    own = [given] if given else list(workspace.registry.methods[name].tasks)
+def _tasks(registry: Registry, method: str, given: str | None, usable: Collection[str]) -> list[str]:
+    """The tasks among which to look for the method's runs, the default first."""
+    task_of(registry, [method], given)
+    own = [given] if given else list(registry.methods[method].tasks)
     if allowed := [task for task in own if not usable or task in usable]:
         return allowed
     raise BenchError(
-        f"This needs a method for {' or '.join(usable)}, and got {name} for {' and '.join(own)}. "
+        f"This needs a method for {' or '.join(usable)}, and got {method} for {' and '.join(own)}. "
         "`bench list` shows each method's tasks."
     )
 
 
+def _keys(workspace: Workspace, method: str, tasks: Sequence[str]) -> set[str]:
+    """The settings that may be given with the method."""
+    registry = workspace.registry
+    keys = {key for entry in _finished(workspace, method, tasks) for key in entry.settings}
+    for task in tasks:
+        keys |= {depth_key(registry, method, task), *registry.tasks[task].settings}
+        for paired in True, False:
+            keys |= settings.settable(registry.graph(method, task, paired)).keys()
+    return keys
+
+
 def _matches(workspace: Workspace, entry: Entry, selection: Selection) -> bool:
-    data: list[tuple[str | None, DataRef | None]] = [
-        (selection.source, entry.data.get("source")),
-        (selection.target, entry.data.get("target")),
-    ]
+    data = [(selection.source, entry.data.get("source")), (selection.target, entry.data.get("target"))]
+    keys = selection.settings.keys() - {depth_key(workspace.registry, entry.method, entry.task)}
     return (
         selection.preset in (None, entry.preset)
         and selection.seed in (ANY_SEED, entry.seed)
         and (selection.ablation is None or selection.ablation.lower() == entry.ablation)
-        and all(spec is None or (ref is not None and _names(workspace, spec, ref)) for spec, ref in data)
-        and all(_has(workspace, entry, key, selection.settings) for key in selection.settings if key != "depth")
+        and all(spec is None or (ref is not None and _is_dataset(workspace, spec, ref)) for spec, ref in data)
+        and all(_trained_with(workspace, entry, key, selection.settings) for key in keys)
     )
 
 
-def _names(workspace: Workspace, spec: str, data: DataRef) -> bool:
-    folder = str(Path(spec).expanduser().resolve())
-    return spec in (data.spec, data.name) or folder in (data.spec, str(workspace.catalog.paths().get(data.spec)))
+def _is_dataset(workspace: Workspace, spec: str, data: DataRef) -> bool:
+    """Whether a name or a folder, with or without a part, stands for a run's dataset."""
+    if spec in (data.spec, data.name) or workspace.catalog.canonical(spec) == data.spec:
+        return True
+    return Path(spec).expanduser().resolve() == workspace.catalog.paths().get(data.spec)
 
 
-def _has(workspace: Workspace, entry: Entry, key: str, given: Mapping[str, JsonValue]) -> bool:
+def _trained_with(workspace: Workspace, entry: Entry, key: str, given: Mapping[str, JsonValue]) -> bool:
     """Whether the run was trained with this setting, be it the user's or the preset's."""
-    if key == "translator":
-        return workspace.registry.method_name(str(given[key])) == entry.settings.get(key, "cyclegan")
+    declared = workspace.registry.graph(entry.method, entry.task).values()
+    if key == "translator" and not any(key in stage.params for stage in declared):
+        default = next((stage.settings[key] for stage in declared if key in stage.settings), None)
+        return workspace.registry.method_name(str(given[key])) == entry.settings.get(key, default)
     stage_name, _, own = key.rpartition(".")
     checks = []
     for config in (folder.config() for run in entry.stages if (folder := workspace.store.find(run))):
-        values = config.recipe.model_dump(mode="json") | config.params
-        stage = Stage(objective=config.objective, settings=values)
-        if own in values and stage_name in ("", config.name):
-            wanted, value = settings.convert(stage, own, given[key]), values[own]
+        stage = _as_declared(config)
+        if own in stage.settings and stage_name in ("", config.name):
+            wanted, value = settings.convert(stage, own, given[key]), stage.settings[own]
             if settings.is_rate(own, value) and not settings.reaching(given, config.name, "lr_scale"):
                 checks.append(settings.scaled(wanted, 1) == settings.scaled(value, config.recipe.lr_scale))
             else:
@@ -148,43 +166,17 @@ def _has(workspace: Workspace, entry: Entry, key: str, given: Mapping[str, JsonV
     return any(checks) if key in entry.settings else bool(checks) and all(checks)
 
 
-def _untrained(workspace: Workspace, method: str, task: str, selection: Selection) -> tuple[Entry, StageConfig]:
-    """A method that is all in the registry. Its depth is the input's own until the caller names another source."""
-    declared, preset = workspace.registry.methods[method], selection.preset or "paper"
-    stages = settings.stages_for(
-        workspace.registry, method, task, lookup("preset", preset, workspace.registry.presets), True, {}
-    )
-    ablation = (selection.ablation or "").lower()
-    if ablation:
-        stages = settings.apply(stages, lookup(f"{method} ablation", ablation, declared.ablations).settings)[0]
-    given: Mapping[str, JsonValue] = {key: value for key, value in selection.settings.items() if key != "depth"}
-    stages, changed = settings.apply(stages, given)
-    name, stage = list(stages.items())[-1]
-    params = {key: value for key, value in stage.settings.items() if key not in settings.RECIPE}
-    guided = params.pop("depth", "none") != "none"
-    config = StageConfig(
-        name=name,
-        objective=stage.objective,
-        version=str(stage.version),
-        params=params,
-        recipe=settings.recipe_of(stage),
-        seed=0,
-        reads={},
-        depth=depth_sources.resolve(workspace.registry, workspace.store, "dataset") if guided else None,
-    )
+def _as_declared(config: StageConfig) -> Stage:
+    """A stored stage with its settings under the keys that --set takes."""
+    stage = Stage(objective=config.objective, params=config.params)
+    recipe = {settings.core_key(stage, name): value for name, value in config.recipe.model_dump(mode="json").items()}
+    return settings.updated(stage, recipe | config.params)
 
-    entry = Entry(
-        method=method,
-        label=declared.label,
-        task=task,
-        ablation=ablation,
-        settings=changed,
-        preset=preset,
-        seed=0,
-        supervision=declared.tasks[task].supervision,
-        control=declared.control,
-        data={},
-        stages=(config.id,),
-        recipe=config.id,
-    )
-    return entry, config
+
+def _untrained(workspace: Workspace, method: str, task: str, selection: Selection) -> tuple[Entry, StageConfig]:
+    registry, given = workspace.registry, dict(selection.settings)
+    if (key := depth_key(registry, method, task)) not in settings.settable(registry.graph(method, task)):
+        given.pop(key, None)  # like a trained run, it may be offered depth that it does not use
+    preset = selection.preset or registry.defaults.full_preset
+    request = Request(method, preset, (selection.ablation or "").lower(), settings=given)
+    return plan_untrained(registry, workspace.store, task, request)

@@ -1,13 +1,13 @@
 """The user's choice of methods and data, turned into plans."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
 from bench.errors import BenchError
 from bench.planning.domains import Domains
-from bench.planning.plan import Plan, Request, plan, stages_of, variant_of
+from bench.planning.plan import Plan, Request, is_paired, plan, stages_of, variant_of
 from bench.planning.workspace import Workspace
 from bench.registry import Registry, lookup, settings
 from bench.schema.methods import Settings
@@ -71,6 +71,7 @@ def named_rows(registry: Registry, names: Sequence[str], selection: Selection) -
 
 
 def standard_rows(registry: Registry, tasks: Sequence[str], everything: bool) -> list[Row]:
+    """The tasks' default methods, or with `everything` all of them, each followed by its ablations."""
     return [
         Row(task, name, ablation)
         for task in tasks
@@ -103,6 +104,17 @@ def with_controls(registry: Registry, rows: Sequence[Row]) -> list[Row]:
     return ordered
 
 
+def settings_among(given: Mapping[str, JsonValue], keys: Collection[str]) -> Settings:
+    """The settings that go to a method which has these keys."""
+    return {key: value for key, value in given.items() if key in keys}
+
+
+def require_known(given: Collection[str], known: Collection[str]) -> None:
+    """Refuse a setting that reaches none of the methods."""
+    if unreached := [key for key in given if key not in known]:
+        raise settings.unknown_setting(unreached[0], known)
+
+
 def plans(workspace: Workspace, rows: Sequence[Row], selection: Selection, seeds: int = 1) -> list[Plan]:
     """A plan for each row, swept value and seed. A setting goes to the rows that have it, and must reach one."""
     if seeds < 1:
@@ -120,14 +132,14 @@ def plans(workspace: Workspace, rows: Sequence[Row], selection: Selection, seeds
             continue
         request = Request(row.method, preset, row.ablation, test=selection.test, settings=selection.settings)
         keys, combinations = _swept(domains, request)
-        known |= keys if row.asked else set()
+        if row.asked:
+            known |= keys
         requests += [(row, domains, replace(request, settings=own | dict(row.settings))) for own in combinations]
-    for key in selection.settings.keys() - known:
-        raise settings.unknown_setting(key, known)
+    require_known(selection.settings, known)
     made = (
         one
         for row, domains, request in requests
-        for one in _seeded(workspace, row, domains, request, selection.seed, seeds)
+        for one in _plan_seeds(workspace, row, domains, request, selection.seed, seeds)
     )
     distinct = list({one.entry.id: one for one in made}.values())
     overruled = (text for row, domains, request in requests if row.asked for text in _overruled(domains, request))
@@ -146,8 +158,8 @@ def _suits_the_weather(domains: Domains, method: str) -> bool:
 
 
 def _overruled(domains: Domains, request: Request) -> Iterator[str]:
-    method = domains.registry.methods[request.method]
-    paired = method.tasks[domains.task].without_pairs is None or domains.paired
+    """A notice for each setting of a plugin's that the preset replaces."""
+    method, paired = domains.registry.methods[request.method], is_paired(domains, request.method)
     ablated = method.ablations[request.ablation].settings if request.ablation else {}
     given = {key: value for key, value in ablated.items() if key != "translator"} | dict(request.settings)
     return settings.overruled(domains.registry, request.method, domains.task, request.preset, paired, given)
@@ -156,25 +168,28 @@ def _overruled(domains: Domains, request: Request) -> Iterator[str]:
 def _swept(domains: Domains, request: Request) -> tuple[set[str], list[Settings]]:
     """The keys that the request's method has, and each combination of the values given for them."""
     # The translator decides which other settings there are.
-    translators = settings.sweep({key: value for key, value in request.settings.items() if key == "translator"})
-    graphs = {one.get("translator"): stages_of(domains, replace(request, settings=one)) for one in translators}
+    translators = settings.sweep(settings_among(request.settings, ["translator"]))
+    paired = is_paired(domains, request.method)
+    graphs = {
+        one.get("translator"): stages_of(domains.registry, domains.task, paired, replace(request, settings=one))
+        for one in translators
+    }
     keys = {translator: settings.settable(stages) for translator, stages in graphs.items()}
     known = {key for own in keys.values() for key in own}
     stages = [stage for graph in graphs.values() for stage in graph.values()]
     lists = {key for stage in stages for key in settings.keys_of(stage) if settings.is_list(stage, key)}
-    combinations = settings.sweep({key: value for key, value in request.settings.items() if key in known}, lists)
-    return known, [
-        {key: value for key, value in one.items() if key in keys.get(one.get("translator"), known)}
-        for one in combinations
-    ]
+    combinations = settings.sweep(settings_among(request.settings, known), lists)
+    return known, [settings_among(one, keys.get(one.get("translator"), known)) for one in combinations]
 
 
-def _seeded(
+def _plan_seeds(
     workspace: Workspace, row: Row, domains: Domains, request: Request, first: int, seeds: int
-) -> Iterator[Plan]:
+) -> list[Plan]:
+    """A plan for each seed. A control that joined by itself is left out where it cannot be planned."""
     try:
-        yield from [plan(workspace.store, domains, replace(request, seed=first + offset)) for offset in range(seeds)]
+        return [plan(workspace.store, domains, replace(request, seed=first + offset)) for offset in range(seeds)]
     except BenchError as error:
         if row.asked:
             raise
         notice(f"Leaving out the control {row.method}: {error}")
+        return []

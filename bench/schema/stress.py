@@ -5,17 +5,12 @@ from typing import Literal
 from bench.schema.base import Model
 from bench.schema.records import Record
 
-Kind = Literal["depth", "segmentation", "detection"]
-
-AGREEMENTS: dict[Kind, str] = {
-    "depth": "the share of pixels whose depth is within a factor of 1.25 of the clear frame's",
-    "segmentation": "the share of pixels that keep the clear frame's class",
-    "detection": "the F1 score of the confident boxes against the clear frame's (same class, IoU 0.5)",
-}
-LABELS = {"abs_rel": "Abs Rel", "d1": "d < 1.25", "miou": "mIoU", "map": "mAP", "map_50": "mAP 50"}
+ModelKind = Literal["depth", "segmentation", "detection"]
 
 
 class Condition(Model):
+    """The result of one translator at one strength."""
+
     translator: str
     run: str | None
     depth: str | None
@@ -43,7 +38,7 @@ class Stress(Record):
     id: str
     input: str
     model: str
-    kind: Kind
+    kind: ModelKind
     frames: int
     measure: Literal["accuracy", "agreement"]
     main: str | None
@@ -54,51 +49,3 @@ class Stress(Record):
     conditions: list[Condition]
     worst: list[WorstFrame]
     plot: str = "plot.png"
-
-    @property
-    def title(self) -> str:
-        return f"{self.model} on {self.input}, {self.frames:,} frame{'s' * (self.frames != 1)}"
-
-    @property
-    def notes(self) -> list[str]:
-        notes = [f"Agreement with the clear frames is {AGREEMENTS[self.kind]}. It is not accuracy."]
-        if self.main:
-            notes.append(f"Accuracy is by {self.protocol}. Retained is {LABELS[self.main]} over the clear frames'.")
-        if any(condition.flicker is not None for condition in self.conditions):
-            notes.append("Flicker is the change between frames that is added to still pixels, in 8-bit levels.")
-        return notes
-
-    def table(self) -> list[list[str]]:
-        """The headings, then a row for each condition. Columns without a value are left out."""
-
-        def cell(value: float | None, digits: int = 3) -> str:
-            return "" if value is None else f"{value:.{digits}f}"
-
-        rows = [
-            [
-                "translator",
-                "strength",
-                "visibility (m)",
-                *map(LABELS.__getitem__, self.clear),
-                "retained",
-                "agreement",
-                "flicker",
-            ]
-        ]
-        if self.clear:
-            rows.append(["(clear frames)", "", "", *map(cell, self.clear.values()), "", "", ""])
-        rows += [
-            [
-                one.translator,
-                f"{one.strength:g}",
-                cell(one.visibility_m, 0),
-                *map(cell, one.accuracy.values()),
-                cell(one.retained if self.main else None),
-                cell(one.agreement) or "n/a",
-                cell(one.flicker),
-            ]
-            for one in self.conditions
-        ]
-        return [
-            list(row) for row in zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)
-        ]

@@ -4,14 +4,15 @@ import numpy as np
 import torch
 from torchvision.ops import box_iou
 
-from bench.stress.perception import Detections, Seen
+from bench.stress.perception import Detections, ModelOutput
 
 CONFIDENT, SAME_BOX = 0.5, 0.5  # a score and an IoU
 SAME_DEPTH = 1.25
 STILL = 2  # 8-bit levels, which is what noise and compression leave of a pixel that does not change
 
 
-def agreement(clear: Seen, other: Seen) -> tuple[int, int]:
+def agreement(clear: ModelOutput, other: ModelOutput) -> tuple[int, int]:
+    """The boxes or pixels on which two outputs for one frame agree, and how many there are."""
     if isinstance(clear, Detections):
         assert isinstance(other, Detections)
         clear, other = clear.above(CONFIDENT), other.above(CONFIDENT)
@@ -24,7 +25,7 @@ def agreement(clear: Seen, other: Seen) -> tuple[int, int]:
 
 
 def _matched(clear: Detections, other: Detections) -> int:
-    """As COCO pairs boxes: each in turn takes the free one of its class that it overlaps most."""
+    """The number of pairs of boxes. As in COCO, each in turn takes the free one of its class that it overlaps most."""
     overlaps = box_iou(torch.from_numpy(other.boxes), torch.from_numpy(clear.boxes)).nan_to_num().numpy()
     overlaps[(other.boxes[:, None] == clear.boxes).all(2)] = 1  # a box without area has no IoU, even with itself
     overlaps *= other.labels[:, None] == clear.labels

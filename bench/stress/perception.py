@@ -15,7 +15,7 @@ from bench.data.resize import resize_map
 from bench.engine.device import Device
 from bench.errors import BenchError
 from bench.metrics.precision import true_float32
-from bench.schema.stress import Kind
+from bench.schema.stress import ModelKind
 from bench.support.hub import model_folder
 
 RETURNS = (
@@ -32,20 +32,22 @@ class Detections(NamedTuple):
     """Names, or category ids, as text."""
 
     def above(self, score: float) -> "Detections":
-        """The most confident first."""
+        """The boxes with at least this score, the most confident first."""
         order = np.argsort(-self.scores, kind="stable")[: np.count_nonzero(self.scores >= score)]
         return Detections(self.boxes[order], self.scores[order], self.labels[order])
 
 
-Seen = np.ndarray | Detections
-Perceive = Callable[[np.ndarray], Seen]
+ModelOutput = np.ndarray | Detections
+Perceive = Callable[[np.ndarray], ModelOutput]
 
 
-def kind_of(seen: Seen) -> Kind:
-    return "detection" if isinstance(seen, Detections) else "depth" if seen.dtype.kind == "f" else "segmentation"
+def kind_of(output: ModelOutput) -> ModelKind:
+    """The kind of model that gives this output. A user's function declares none."""
+    return "detection" if isinstance(output, Detections) else "depth" if output.dtype.kind == "f" else "segmentation"
 
 
 def detector(spec: str, device: Device) -> Perceive:
+    """A transformers object detector, by its hub id or folder."""
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
     from transformers.utils import logging
 
@@ -75,7 +77,7 @@ def detector(spec: str, device: Device) -> Perceive:
 
 
 def function(spec: str) -> Perceive:
-    """`FILE.py:NAME`, or `MODULE:NAME` for a module that is installed or in the working folder."""
+    """The user's function: `FILE.py:NAME`, or `MODULE:NAME` for a module that is installed or in the working folder."""
     where, _, name = spec.rpartition(":")
     file = Path(where).expanduser()
     sys.path.append(str(file.absolute().parent if file.suffix == ".py" else Path.cwd()))
@@ -84,7 +86,7 @@ def function(spec: str) -> Perceive:
     except Exception as error:
         raise BenchError(f"--model {spec} cannot be loaded: {error!r}. Give FILE.py:NAME or MODULE:NAME.") from error
 
-    def perceive(photo: np.ndarray) -> Seen:
+    def perceive(photo: np.ndarray) -> ModelOutput:
         try:
             returned = own(photo.copy())
         except Exception as error:
@@ -99,7 +101,7 @@ def function(spec: str) -> Perceive:
 
 
 def _array(values: Any) -> np.ndarray:
-    """A copy, since a function may fill the same buffer at its next call."""
+    """An array or tensor as a new array, since a function may fill the same buffer at its next call."""
     return np.array(values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values)
 
 

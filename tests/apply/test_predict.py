@@ -42,3 +42,9 @@ def test_no_two_inputs_share_an_output(bench, trained, picture, clip, tmp_path):
     bench("predict", "source-only", tmp_path / "in", tmp_path / "out", "--no-previews")
     expected = {"a.jpg.png", "a.png.png", "b.c.png", "a.mp4/000000.png", "a.mp4/000001.png"}
     assert set(find_names(tmp_path / "out")) == expected
+
+
+@pytest.mark.parametrize(("ids", "lacking"), [("cityscapes", "van"), ("cityscapes-train", "guard_rail, van")])
+def test_a_class_without_an_id_is_refused_before_any_work(bench, trained, tmp_path, ids, lacking):
+    message = bench("predict", "source-only", "demo", tmp_path / "out", "--ids", ids, fails=True).output
+    assert f"no id for {lacking}," in message and not (tmp_path / "out").exists()

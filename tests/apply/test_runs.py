@@ -64,3 +64,17 @@ print(runs.config_of(session, entry).params["visibility"], "torch" in sys.module
 """
     assert subprocess.check_output([sys.executable, "-c", script, results], text=True).split() == ["40.0", "False"]
     assert not results.exists()
+
+
+def test_one_stage_is_found_by_each_target_that_it_was_entered_with(bench, trained, own_data):
+    bench("train", "source-only", "--source", "demo", "--target", own_data, "--preset", "tiny", "--set", "steps=2")
+    session = Session(trained)
+    found = [runs.choose(session, "source-only", Selection(target=one)) for one in ("demo", str(own_data), None)]
+    assert [entry.data["target"].name for entry in found] == ["demo", "own", "own"]
+    assert len({entry.stages[-1] for entry in found}) == 1
+
+
+def test_a_method_that_trains_nothing_is_the_stage_that_training_would_store(results, plan_of):
+    session = Session(results)
+    entry = runs.choose(session, "physical-fog", Selection(preset="tiny"))
+    assert runs.config_of(session, entry) == plan_of("physical-fog").jobs[0].config

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bench.store import Store
-from bench.stress import agreement
+from bench.stress import agreement, pictures
 from bench.stress.perception import Detections
 
 FUNCTIONS = """
@@ -138,7 +138,6 @@ def test_a_translator_s_training_frames_are_left_out_of_a_video(bench, stress, p
 
 
 def test_map_counts_the_class_that_the_fog_hides(bench, stress, own_data, own, tmp_path):
-    pytest.importorskip("pycocotools")
     truth = {3: [0, 0, 10, 10], 8: [20, 20, 20, 10]}
     coco = {
         "images": [{"id": image, "file_name": f"{image}.png"} for image in range(3)],
@@ -210,3 +209,15 @@ def test_a_detector_is_loaded_from_a_folder(stress, own_data, tmp_path):
 )
 def test_a_faulty_function_gets_one_message(bench, own_data, own, name, message):
     assert message in bench("stress", own_data, "--model", own(name), fails=True).output
+
+
+def test_kittis_crop_applies_to_kitti_alone(stress, own_data):
+    options = "--model", "flat-road", "--translator", "identity"
+    assert "of kitti-depth" in stress("demo", *options)["protocol"]
+    assert "of depth" in stress(own_data, *options)["protocol"]
+
+
+def test_classes_are_painted_in_their_own_colours():
+    photo, label = np.zeros((4, 640, 3), np.uint8), np.repeat(np.uint8([[0, 1]]), 320, 1).repeat(4, 0)
+    picture = np.asarray(pictures.compared(photo, label, photo, label, ("person", "sky")))
+    assert picture[-1, [0, 639]].tolist() == [[220, 20, 60], [70, 130, 180]]

@@ -110,3 +110,12 @@ def test_an_unusable_picture_is_named_before_any_work(bench, picture, tmp_path, 
 def test_every_type_that_is_read_can_be_written(scene, tmp_path, suffix):
     outputs.save(scene(), tmp_path / f"a{suffix}")
     assert np.abs(read_photo(tmp_path / f"a{suffix}").astype(int) - scene()).mean() < 4
+
+
+def test_a_part_of_a_dataset_can_be_named(bench, own_data, picture, tmp_path):
+    picture(own_data / "foggy" / "0.png", seed=7)
+    bench("data", "add", "roads", own_data)
+    for index, spec in enumerate([f"{own_data}:fog", "roads:fog"]):
+        bench("translate", "identity", spec, tmp_path / f"out{index}")
+        assert find_names(tmp_path / f"out{index}") == ["foggy/0.png"]
+    assert "Unknown part" in bench("translate", "identity", "roads:snow", tmp_path / "out", fails=True).output

@@ -1,7 +1,10 @@
 """Where DAB-GAN's depth comes from, with a small local model of Depth Anything's architecture."""
 
 import json
+import pickle
 import shutil
+import sqlite3
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,10 +13,12 @@ from PIL import Image
 
 from bench import registry
 from bench.data import demo
+from bench.data.dataset import Field, Frame
 from bench.data.layouts import open_dataset
 from bench.engine import estimators
 from bench.engine.device import Device
-from bench.planning import depth_sources
+from bench.planning import depth_fields, depth_sources
+from bench.schema.records import DepthSource
 from bench.store import Store
 
 QUICK = ("--preset", "tiny", "--set", "steps=1")
@@ -107,3 +112,33 @@ def test_adaptation_on_dabgan_uses_estimated_depth_only(bench, tmp_path, results
     assert "depth: source-only" in entry.supervision
     style = json.loads((Store(results).find(entry.stages[0]).path / "config.json").read_text())
     assert (style["params"]["cycle"], style["recipe"]["size"]) == (100, [48, 160])
+
+
+def test_an_ablation_is_advised_only_where_the_method_has_one(bench, folders):
+    message = bench("train", "depth-affine", *folders, *QUICK, fails=True).stderr
+    assert "--set depth=" in message and "--ablation" not in message
+
+
+def test_without_depth_the_fog_model_is_left_out_or_refused(bench, results, folders, tmp_path):
+    compared = bench("compare", "dabgan", *QUICK, "--set", "depth=none")
+    assert "Leaving out the control physical-fog" in compared.stderr
+    assert {entry.method for entry in Store(results).entries()} == {"identity", "dabgan"}
+    commands = [
+        ("train", "physical-fog"),
+        ("train", "pix2pix", *folders),
+        ("translate", "physical-fog", "demo", tmp_path / "out"),
+    ]
+    for command in commands:
+        assert "cannot work without depth" in bench(*command, "--set", "depth=none", fails=True).stderr
+
+
+def test_reading_estimates_opens_the_hash_database_once(monkeypatch):
+    source = DepthSource(kind="model", spec="counted", label="counted", id="counted", metric=True)
+    photos = [Field(np.zeros, (), (index,)) for index in range(5)]
+    for index, file in enumerate(depth_fields.estimate_files(source, photos)):
+        np.save(file, np.full((2, 2), 1 / 2**index, np.float16))
+    frames = depth_fields.attach([Frame("", {"image": photo}) for photo in photos], source)
+    connect = Mock(wraps=sqlite3.connect)
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    distances = [frame.fields["distance"].read()[0, 0] for frame in pickle.loads(pickle.dumps(frames))]
+    assert distances == [1, 2, 4, 8, 16] and connect.call_count == 1

@@ -1,0 +1,140 @@
+"""The fields `guide` and `distance` that a depth source gives a frame, and where estimates are cached."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from threading import Lock
+
+import numpy as np
+
+from bench.data.dataset import Field, Frame
+from bench.data.fingerprint import field_digests
+from bench.data.images import find_names, read_depth
+from bench.errors import BenchError, some
+from bench.planning.depth_models import MODEL_VERSION, outdated
+from bench.schema.records import DepthSource
+from bench.support.files import cache_folder
+
+FIELDS = {"guide": "image", "distance": "image", "right_guide": "right"}
+"""Each field, and the picture that it belongs to."""
+NEAR_M, FAR_M = 5.0, 1000.0  # what the ends of a relative estimate are taken to be; unknown depth counts as far
+DENSE = 0.1  # the least share of known pixels; LiDAR has less
+
+_naming = Lock()
+
+
+def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
+    """The frames with the guide's fields. An estimator's can be read once `engine.estimators.fill` has run."""
+    inverses = {picture: _inverse_depths(frames, source, picture) for picture in dict.fromkeys(FIELDS.values())}
+    attached = []
+    for index, frame in enumerate(frames):
+        fields = dict(frame.fields)
+        for name, picture in FIELDS.items():
+            if inverse := inverses[picture].get(index):
+                convert = partial(as_distance, metric=source.metric) if name == "distance" else as_guide
+                fields[name] = replace(inverse, reader=partial(_read_converted, convert, inverse))
+        attached.append(replace(frame, fields=fields))
+    return attached
+
+
+def _inverse_depths(frames: Sequence[Frame], source: DepthSource, picture: str) -> dict[int, Field]:
+    """The inverse depth of one picture of each frame, by the frame's place. Maps cover only the left view."""
+    if source.estimated:
+        photos = {index: frame.fields[picture] for index, frame in enumerate(frames) if picture in frame.fields}
+        estimates, identity = CachedEstimates(source, photos), _estimates_id(source)
+        return {
+            index: Field(partial(estimates.read, index), photo.files, (*photo.options, identity), source.weights)
+            for index, photo in photos.items()
+        }
+    if picture != "image":
+        return {}
+    maps = _depth_maps(frames, Path(source.spec)) if source.kind == "folder" else {}
+    depths = (maps.get(frame.name) or frame.fields["depth"] for frame in frames)
+    return {index: replace(depth, reader=partial(_read_inverted, depth)) for index, depth in enumerate(depths)}
+
+
+@dataclass(eq=False)
+class CachedEstimates:
+    """Reads the estimates of many photos. The first read finds all their files, as each look-up opens a database."""
+
+    source: DepthSource
+    photos: dict[int, Field]
+    names: dict[int, str] | None = None
+
+    def read(self, index: int, *_: object) -> np.ndarray:
+        with _naming:
+            if self.names is None:
+                self.names = dict(zip(self.photos, _estimate_names(list(self.photos.values())), strict=True))
+        return np.load(estimate_folder(self.source) / self.names[index]).astype(np.float32)
+
+
+def _read_converted(convert: Callable[[np.ndarray], np.ndarray], inverse: Field, *_: object) -> np.ndarray:
+    return convert(inverse.read())
+
+
+def _read_inverted(depth: Field, *_: object) -> np.ndarray:
+    metres = depth.read()
+    if not is_dense(metres):
+        raise BenchError(
+            f"The depth from {depth.files[0]} is too sparse to guide a translator. Give --set depth= a folder of "
+            "dense maps, or a depth estimator."
+        )
+    return 1 / np.where(metres > 0, metres, np.float32(FAR_M))
+
+
+def is_dense(depth_m: np.ndarray) -> bool:
+    """Whether enough of a map is known for it to guide a translator."""
+    return bool(np.mean(depth_m > 0) >= DENSE)
+
+
+def _depth_maps(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:
+    """Each image's map, at the image's path below its dataset or at any ending of that path."""
+    found = {PurePosixPath(name).with_suffix(""): name for name in find_names(folder, (".png", ".npy"))}
+    maps, taken = {}, set()
+    for frame in frames:
+        parts = PurePosixPath(frame.name).with_suffix("").parts
+        name = next((found[end] for i in range(len(parts)) if (end := PurePosixPath(*parts[i:])) in found), None)
+        if name and name not in taken:
+            maps[frame.name] = Field(read_depth, (folder / name,))
+            taken.add(name)
+    if missing := [frame.name for frame in frames if frame.name not in maps]:
+        raise BenchError(f"{folder} has no depth map of its own for {some(missing)}. Mirror the images' paths in it.")
+    return maps
+
+
+def _estimates_id(source: DepthSource) -> str:
+    """What the estimates, and all that is made from them, are cached under."""
+    return f"{source.id}-as-{MODEL_VERSION}" if outdated(source) else source.id
+
+
+def estimator_id(source: DepthSource) -> str:
+    """An id of the estimator that changes whenever its estimates do."""
+    return "-".join(filter(None, [_estimates_id(source), source.weights]))
+
+
+def estimate_folder(source: DepthSource) -> Path:
+    return cache_folder("depth", estimator_id(source))
+
+
+def estimate_files(source: DepthSource, pictures: Sequence[Field]) -> list[Path]:
+    """Where the cache keeps each picture's inverse depth."""
+    folder = estimate_folder(source)
+    return [folder / name for name in _estimate_names(pictures)]
+
+
+def _estimate_names(pictures: Sequence[Field]) -> list[str]:
+    frames = [Frame("", {"image": picture}) for picture in pictures]
+    return [f"{key[:24]}.npy" for key in field_digests(frames, "image")]
+
+
+def as_guide(inverse: np.ndarray) -> np.ndarray:
+    """Inverse depth stretched to [-1, 1], which is all that a relative estimate says."""
+    return 2 * (inverse - inverse.min()) / max(np.ptp(inverse), 1e-12) - 1
+
+
+def as_distance(inverse: np.ndarray, metric: bool) -> np.ndarray:
+    """Inverse depth as metres. A relative estimate is taken to reach from NEAR_M to FAR_M."""
+    if not metric:
+        inverse = (as_guide(inverse) + 1) / 2 / NEAR_M
+    return 1 / np.maximum(inverse, 1 / FAR_M)
