@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 
 from bench.data import colours
 from bench.data.catalog import is_demo
-from bench.report import latex, layout, pictures, spreadsheet, statistics
+from bench.report import latex, layout, pictures, spreadsheet, statistics, stress
 from bench.report.contents import Chapter, Contents
 from bench.report.page import charts
 from bench.report.sheet import Block, Row
@@ -46,6 +46,7 @@ def templates() -> Environment:
     )
     environment.filters |= {"number": layout.number, "name": layout.name_of, "duration": duration, "base64": encoded}
     environment.filters["short"] = lambda value: f"{value:z,.5g}"
+    environment.globals["stress_text"] = stress
     environment.tests["demo"] = on_demo_data
     return environment
 
