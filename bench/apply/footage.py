@@ -146,9 +146,10 @@ def _files(path: Path, root: Path, names: list[str]) -> Footage:
 
 def _dataset(domains: Domains, spec: str) -> Dataset:
     """Where a root holds several datasets, the one that the task's runs are scored on."""
-    if domains.declared.truth and (benchmarks := test_sets.benchmarks_for(domains, spec, None)):
-        return test_sets.open_test(domains, benchmarks[0], spec, truth=()).dataset
-    return domains.open(spec, domains.declared.tested_on)
+    names = test_sets.benchmarks_for(domains, spec, None) if domains.declared.truth else []
+    benchmarks = [domains.registry.benchmarks[name] for name in names]
+    part = next((benchmark.data for benchmark in benchmarks if benchmark.takes != "any"), None)
+    return domains.open(spec, domains.declared.tested_on, part)
 
 
 def _frames_of(dataset: Dataset, split: str | None) -> Footage:

@@ -27,6 +27,11 @@ def id_text(value: int | str) -> str:
     return str(int(text)) if text.isdecimal() else text
 
 
+def composed(text: str) -> str:
+    """One spelling for an accented letter, which macOS writes as two characters."""
+    return unicodedata.normalize("NFC", text)
+
+
 Id = Annotated[int | str, AfterValidator(id_text)]
 
 
@@ -47,7 +52,7 @@ class CocoBox(BaseModel):
 
 class CocoCategory(BaseModel):
     id: Id
-    name: str
+    name: Annotated[str, AfterValidator(composed)]
 
 
 class Coco(BaseModel):
@@ -112,7 +117,7 @@ def _repeated(pairs: Iterable[tuple[int | str, int | str]]) -> dict[int | str, l
 
 def _parts(name: str) -> tuple[str, ...]:
     """A path's steps, however Windows or macOS spells it."""
-    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).parts
+    return PurePosixPath(composed(name).replace("\\", "/")).parts
 
 
 def _check_ids(path: Path, coco: Coco) -> None:
@@ -163,7 +168,7 @@ def _images_of(path: Path, images: Sequence[CocoImage], names: Iterable[str]) ->
     if missing := [name for name, own in candidates.items() if len(own) != 1 or uses[own[0].id] > 1]:
         raise BenchError(
             f"{path} has no entry of its own for {some(missing, 3)}. List each under `images`, by its path. "
-            f"It lists {some([image.file_name for image in images], 3) or 'none'}."
+            f"It lists {some([repr(image.file_name) for image in images], 3) or 'none'}."
         )
     return {name: own[0] for name, own in candidates.items()}
 

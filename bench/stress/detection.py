@@ -6,7 +6,7 @@ from bench.data.dataset import Frame
 from bench.errors import BenchError, some
 from bench.schema.data import class_key
 from bench.stress.accuracy import METRICS, Labels
-from bench.stress.coco import BoxLabels, id_text
+from bench.stress.coco import BoxLabels, composed, id_text
 from bench.stress.perception import Detections, ModelOutput
 from bench.support.console import notice
 
@@ -31,7 +31,7 @@ class ClassMatcher:
     def number(self, label: str) -> int:
         """The class that a label stands for, or UNMATCHED."""
         if label not in self.detected:
-            meant = {self.by_name.get(class_key(label)), self.by_id.get(id_text(label))}
+            meant = {self.by_name.get(class_key(composed(label))), self.by_id.get(id_text(label))}
             numbers = [number for number in meant if number is not None]
             if len(numbers) > 1:
                 raise BenchError(

@@ -26,7 +26,7 @@ def detect(bench, picture, tmp_path):
     def run(labels=("car",), fails=False, footage="frames", **sections):
         coco = {"images": images(), "annotations": boxes(), "categories": [{"id": 1, "name": "car"}]} | sections
         (tmp_path / "coco.json").write_text(json.dumps(coco))
-        (tmp_path / "mine.py").write_text(DETECTOR.format(labels=list(labels)))
+        (tmp_path / "mine.py").write_text(DETECTOR.format(labels=json.dumps(labels)))
         options = "--model", f"{tmp_path / 'mine.py'}:detect", "--labels", tmp_path / "coco.json", "--json"
         result = bench("stress", tmp_path / footage, "--translator", "identity", *options, fails=fails)
         return None if fails else json.loads(result.stdout)["clear"]["map"], result.stderr
@@ -46,6 +46,7 @@ def test_ids_of_mixed_types_lose_no_box(detect):
         {"categories": [{"id": 1, "name": "Car "}]},
         {"categories": [{"id": "01", "name": "traffic_light"}], "labels": ["Traffic light"]},
         {"labels": [1]},
+        {"categories": [{"id": 1, "name": "ve\u0301lo"}], "labels": ["V\u00e9lo"]},
         {"images": [one | {"file_name": f"C:\\set\\{one['file_name']}"} for one in images()]},
         {"images": images(width=0, height=None), "annotations": boxes(iscrowd=None, area=400)},
     ],

@@ -17,7 +17,7 @@ import torch
 from bench.api import Objective
 
 def wall(device):
-    return lambda photo: np.full(photo.shape[:2], 1 / 60)
+    return lambda photo: np.full(photo.shape[:2], 1 / 64)
 
 class Flat(Objective):
     def __init__(self, setup, *, depth, margin):
@@ -65,14 +65,13 @@ def test_a_run_keeps_a_plugin_s_depth_source(bench, picture, results, tmp_path):
 
 
 def test_load_takes_the_depth_source_that_it_is_given(trained, scene, tmp_path):
-    photo, at_60_m = scene(), np.full((48, 64), 60, np.float32)
-    fog = api.load("physical-fog", results=trained, settings={"depth": "wall", "visibility": 60})
+    photo, at_64_m = scene(), np.full((48, 64), 64, np.float32)
+    fog = api.load("physical-fog", results=trained, settings={"depth": "wall", "visibility": 64})
     assert fog(photo)[24, 32] == pytest.approx(0.05 * photo[24, 32] + 0.95 * 204, abs=0.6)
-    learnt = api.load("dabgan", results=trained, settings={"depth": "wall"})
-    assert learnt(photo).shape == photo.shape
+    own = api.load("dabgan", results=trained)
+    assert np.array_equal(api.load("dabgan", results=trained, settings={"depth": "wall"})(photo), own(photo, at_64_m))
     with pytest.raises(api.BenchError, match="depth"):
-        api.load("dabgan", results=trained)(photo)
-    assert api.load("dabgan", results=trained)(photo, at_60_m).shape == photo.shape
+        own(photo)
     with pytest.raises(api.BenchError, match="no dense depth"):
         api.load("dabgan", results=trained, settings={"depth": str(tmp_path)})
 
