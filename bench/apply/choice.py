@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bench.apply.footage import Footage
 from bench.errors import BenchError
 from bench.pipeline.session import Session
-from bench.planning import depth_fields, depth_sources, picker, runs
+from bench.planning import depth_maps, depth_sources, picker, runs
 from bench.planning.depth_sources import DepthUse
 from bench.planning.selection import Selection
 from bench.schema.methods import Kind
@@ -82,4 +82,4 @@ def depth_for(session: Session, choice: Choice, use: DepthUse) -> DepthSource | 
 def _has_dense_depth(footage: Footage) -> bool:
     frames = footage.stills.frames
     complete = bool(frames) and not footage.movies and all(has(frame, ["depth"]) for frame in frames)
-    return complete and depth_fields.is_dense(frames[0].fields["depth"].read())
+    return complete and depth_maps.is_dense(frames[0].fields["depth"].read())

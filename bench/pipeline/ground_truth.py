@@ -9,7 +9,7 @@ import numpy as np
 from bench.data.catalog import is_demo
 from bench.errors import BenchError
 from bench.pipeline.session import Session
-from bench.planning import depth_fields, depth_sources, test_sets
+from bench.planning import depth_maps, depth_sources, test_sets
 from bench.planning.depth_sources import DepthUse
 from bench.planning.test_sets import TestSet
 from bench.schema.data import Classes
@@ -28,7 +28,7 @@ class LazyEstimator:
 
     @property
     def id(self) -> str:
-        return depth_fields.estimator_id(self.source)
+        return depth_maps.estimator_id(self.source)
 
     @property
     def label(self) -> str:

@@ -11,7 +11,7 @@ from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import fingerprint
 from bench.errors import BenchError
 from bench.planning import picker
-from bench.planning.depth_fields import (  # noqa: F401
+from bench.planning.depth_maps import (  # noqa: F401
     FAR_M,
     FIELDS,
     NEAR_M,

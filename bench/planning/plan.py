@@ -14,7 +14,7 @@ from bench.data.fingerprint import fingerprint
 from bench.data.labels import in_classes
 from bench.data.pairs import disjoint, with_pairs
 from bench.errors import BenchError
-from bench.planning import depth_fields, depth_sources, test_sets
+from bench.planning import depth_maps, depth_sources, test_sets
 from bench.planning.depth_sources import NONE, DepthUse
 from bench.planning.domains import Domains
 from bench.planning.test_sets import TestSet
@@ -235,7 +235,7 @@ def _classes(domains: Domains, stage: Stage, fields: Mapping[Domain, list[str]],
 
 def _fields(domains: Domains, stage: Stage, domain: Domain, depth: DepthSource | None, inherited: bool) -> list[str]:
     truth = domains.registry.tasks[domains.task].truth
-    fields = [name for name in stage.reads[domain] if depth or name not in depth_fields.FIELDS]
+    fields = [name for name in stage.reads[domain] if depth or name not in depth_maps.FIELDS]
     if truth and domain == "target" and (labels := [name for name in fields if name in (truth, *TRUTH)]):
         raise BenchError(f"{stage.objective} reads the target's {labels[0]}, which adaptation may never train on.")
     if truth and domain == "source" and stage.supervised:
@@ -261,7 +261,7 @@ def _training_frames(
     frames: dict[Domain, list[Frame]] = {}
     for domain, names in fields.items():
         dataset = domains.dataset(domain)
-        stored = [name for name in names if name not in (*depth_fields.FIELDS, "pair", "matches")]
+        stored = [name for name in names if name not in (*depth_maps.FIELDS, "pair", "matches")]
         if "matches" in names:
             stored += matching.NEEDS
         if depth and depth.kind == "dataset":
@@ -281,7 +281,7 @@ def _training_frames(
     return {
         domain: [
             replace(frame, fields={name: frame.fields[name] for name in fields[domain]})
-            for frame in (depth_fields.attach(chosen, depth) if depth else chosen)
+            for frame in (depth_maps.attach(chosen, depth) if depth else chosen)
         ]
         for domain, chosen in frames.items()
     }
@@ -337,4 +337,4 @@ def _checked(domains: Domains, test: TestSet, jobs: list[Job]) -> TestSet:
         return test
     if depth.kind == "dataset":
         require(test.dataset, "test", ["depth"])
-    return replace(test, frames=depth_fields.attach(test.frames, depth))
+    return replace(test, frames=depth_maps.attach(test.frames, depth))

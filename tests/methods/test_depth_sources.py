@@ -17,7 +17,7 @@ from bench.data.dataset import Field, Frame
 from bench.data.layouts import open_dataset
 from bench.engine import estimators
 from bench.engine.device import Device
-from bench.planning import depth_fields, depth_sources
+from bench.planning import depth_maps, depth_sources
 from bench.schema.records import DepthSource
 from bench.store import Store
 
@@ -135,9 +135,9 @@ def test_without_depth_the_fog_model_is_left_out_or_refused(bench, results, fold
 def test_reading_estimates_opens_the_hash_database_once(monkeypatch):
     source = DepthSource(kind="model", spec="counted", label="counted", id="counted", metric=True)
     photos = [Field(np.zeros, (), (index,)) for index in range(5)]
-    for index, file in enumerate(depth_fields.estimate_files(source, photos)):
+    for index, file in enumerate(depth_maps.estimate_files(source, photos)):
         np.save(file, np.full((2, 2), 1 / 2**index, np.float16))
-    frames = depth_fields.attach([Frame("", {"image": photo}) for photo in photos], source)
+    frames = depth_maps.attach([Frame("", {"image": photo}) for photo in photos], source)
     connect = Mock(wraps=sqlite3.connect)
     monkeypatch.setattr(sqlite3, "connect", connect)
     distances = [frame.fields["distance"].read()[0, 0] for frame in pickle.loads(pickle.dumps(frames))]

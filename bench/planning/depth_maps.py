@@ -49,7 +49,7 @@ def _inverse_depths(frames: Sequence[Frame], source: DepthSource, picture: str) 
         }
     if picture != "image":
         return {}
-    maps = _depth_maps(frames, Path(source.spec)) if source.kind == "folder" else {}
+    maps = _maps_in_folder(frames, Path(source.spec)) if source.kind == "folder" else {}
     depths = (maps.get(frame.name) or frame.fields["depth"] for frame in frames)
     return {index: replace(depth, reader=partial(_read_inverted, depth)) for index, depth in enumerate(depths)}
 
@@ -88,7 +88,7 @@ def is_dense(depth_m: np.ndarray) -> bool:
     return bool(np.mean(depth_m > 0) >= DENSE)
 
 
-def _depth_maps(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:
+def _maps_in_folder(frames: Sequence[Frame], folder: Path) -> dict[str, Field]:
     """Each image's map, at the image's path below its dataset or at any ending of that path."""
     found = {PurePosixPath(name).with_suffix(""): name for name in find_names(folder, (".png", ".npy"))}
     maps, taken = {}, set()
