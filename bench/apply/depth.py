@@ -12,6 +12,7 @@ from PIL import Image
 from bench.apply.footage import Shot, Stills
 from bench.apply.steady import Steady
 from bench.data import video
+from bench.data.guide import depth_fields
 from bench.engine import estimators
 from bench.engine.device import Device
 from bench.engine.model import Arrays
@@ -25,7 +26,7 @@ FARTHEST = 2  # the percentile of a relative estimate that is taken as infinitel
 
 
 def of_stills(stills: Stills, source: DepthSource, store: Store, device: Device) -> Callable[[Shot], Arrays]:
-    """By the route of training and scoring, with its cache."""
+    """The depth fields of each picture, made and cached as in training and scoring."""
     left = [
         replace(frame, fields={name: one for name, one in frame.fields.items() if name != "right"})
         for frame in stills.frames
@@ -36,23 +37,22 @@ def of_stills(stills: Stills, source: DepthSource, store: Store, device: Device)
 
 
 class ClipDepth:
-    """One range for a whole clip: stretched frame by frame, all depth would jump whenever something came near.
+    """The depth fields of a clip's frames, with which it is called in order.
 
-    It is called with the clip's frames in order.
+    The whole clip has one range: stretched frame by frame, all depth would jump whenever something came near.
     """
 
     def __init__(self, clip: video.Clip, estimate: estimators.Estimate, metric: bool) -> None:
         self.estimate, self.metric, self.steady = estimate, metric, Steady()
         sampled = islice(video.decoded(clip.path), 0, None, -(-clip.frames // SAMPLES))
         maps = (self._inverse(video.upright(frame)) for frame in sampled)
-        self.far, self.near = np.median([(inverse.min().item(), inverse.max().item()) for inverse in maps], 0).tolist()
+        far, near = np.median([(inverse.min().numpy(), inverse.max().numpy()) for inverse in maps], 0)
+        self.limits = far, near
 
     def __call__(self, shot: Shot) -> Arrays:
         small = np.asarray(Image.fromarray(shot.photo).reduce(_shrinkage(shot.photo)))
         inverse = self.steady(small, self._inverse(shot.photo))[0, 0].numpy()
-        nearness = ((inverse - self.far) / max(self.near - self.far, 1e-12)).clip(0, 1)
-        distance = depth_sources.as_distance(inverse if self.metric else nearness / depth_sources.NEAR_M, metric=True)
-        return {"guide": 2 * nearness - 1, "distance": distance}
+        return depth_fields(inverse, self.metric, self.limits)
 
     def _inverse(self, photo: np.ndarray) -> torch.Tensor:
         inverse = torch.from_numpy(self.estimate(photo))[None, None]

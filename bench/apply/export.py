@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
 from bench.api import Objective
+from bench.data.guide import FAR_M, NEAR_M
 from bench.engine import enlarge
 from bench.engine.inference import test_size
 from bench.engine.model import learns
 from bench.errors import BenchError
-from bench.planning import depth_sources
 from bench.schema.records import StageConfig
 from bench.support.files import atomic
 
@@ -43,7 +43,7 @@ class Portable(nn.Module):
         if inverse_depth is not None:
             far, near = inverse_depth.amin((2, 3), keepdim=True), inverse_depth.amax((2, 3), keepdim=True)
             view["guide"] = 2 * (inverse_depth - far) / (near - far).clamp(min=1e-12) - 1
-            view["distance"] = 1 / inverse_depth.clamp(min=1 / depth_sources.FAR_M)
+            view["distance"] = 1 / inverse_depth.clamp(min=1 / FAR_M)
         if self.full_resolution:
             output = self.objective.predict(view)
         else:
@@ -101,7 +101,7 @@ def _example(module: Portable, batch: int, height: int, width: int) -> tuple[Ten
     """Blotches, since noise would shrink to an even grey."""
     coarse = torch.rand(batch, 4, 9, 13, generator=torch.Generator().manual_seed(0))
     values = F.interpolate(coarse, (height, width), mode="bilinear")
-    return (values[:, :3].contiguous(), values[:, 3:] / depth_sources.NEAR_M)[: 1 + module.guided]
+    return (values[:, :3].contiguous(), values[:, 3:] / NEAR_M)[: 1 + module.guided]
 
 
 def _traced(module: Portable) -> ExportedProgram:

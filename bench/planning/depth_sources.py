@@ -9,6 +9,7 @@ import numpy as np
 
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import field_digests, fingerprint
+from bench.data.guide import FAR_M, as_distance, as_guide
 from bench.data.images import find_names, read_depth
 from bench.errors import BenchError, some
 from bench.planning.depth_models import Output, output_of
@@ -24,7 +25,6 @@ SOURCES = f"--set depth= takes `dataset`, a folder of depth maps, {ESTIMATORS}. 
 FIELDS = {"guide": "image", "distance": "image", "right_guide": "right"}
 """Each field, and the picture that it belongs to."""
 MODEL_VERSION = "v2"  # raise it when `engine.pretrained` gives other estimates from the same weights
-NEAR_M, FAR_M = 5.0, 1000.0  # what the ends of a relative estimate are taken to be; unknown depth counts as far
 
 
 def resolve(registry: Registry, store: Store, spec: str) -> DepthSource:
@@ -185,14 +185,3 @@ def _measured(depth: Field, *_: object) -> np.ndarray:
     if np.mean(metres > 0) < 0.1:
         raise BenchError(f"The depth from {depth.files[0]} is too sparse to guide a translator. {SOURCES}")
     return 1 / np.where(metres > 0, metres, np.float32(FAR_M))
-
-
-def as_guide(inverse: np.ndarray) -> np.ndarray:
-    """Inverse depth stretched to [-1, 1], which is all that a relative estimate says."""
-    return 2 * (inverse - inverse.min()) / max(np.ptp(inverse), 1e-12) - 1
-
-
-def as_distance(inverse: np.ndarray, metric: bool) -> np.ndarray:
-    if not metric:
-        inverse = (as_guide(inverse) + 1) / 2 / NEAR_M
-    return 1 / np.maximum(inverse, 1 / FAR_M)
