@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
+from bench.errors import BenchError
 from bench.schema.data import KITTI_CLASSES, Classes
 
 M = TypeVar("M", bound=nn.Module)
@@ -21,6 +22,11 @@ View = dict[str, Tensor]
 | guide              | B x 1 x H x W relative inverse depth, from -1 (far) to 1      |
 | distance           | B x 1 x H x W dense depth in metres, from the guide's source  |
 | stereo             | B; disparity as a share of the width is `stereo / depth`      |
+| camera             | B x 3: `focal_x`, `focal_y` and `horizon`, as below           |
+
+The focal lengths are shares of the picture's width and height, and the horizon is a row as a share of its height.
+`predict` always gets `camera`: the dataset's calibration, or else a typical camera for the photo's shape. Training
+gets it in the source's view, for a stage that declares `camera: true`. It is the whole picture's, before augmentation.
 """
 
 
@@ -60,6 +66,17 @@ class Phase:
     compile: bool = True
     """False for what torch.compile cannot do, such as a gradient penalty."""
 
+    def __post_init__(self) -> None:
+        for optimiser in self.optimisers:
+            if not isinstance(optimiser, Adam):
+                kind = type(optimiser)
+                raise BenchError(
+                    f"A Phase was given a {kind.__module__}.{kind.__name__}, but the trainer builds the optimisers. "
+                    "Declare one with `bench.api.Adam(module, lr=..., betas=...)`."
+                )
+        if self.every < 1:
+            raise BenchError(f"A Phase cannot run every {self.every} steps. Set its interval to 1 or more.")
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -86,6 +103,13 @@ class Objective(nn.Module):
 
     full_resolution = False
     """Whether `predict` is made for photos of any size, so that they need not be brought to the training size."""
+
+    size_multiple: int | None = None
+    """What the sides of `predict`'s input must be multiples of. A photo at full resolution is padded to that.
+
+    By default it is the largest power of two that divides both training sides, or 1 for an objective that sets
+    `full_resolution` or has no parameters.
+    """
 
     def phases(self) -> list[Phase]:
         """The updates of one step, in order. Called once, when the objective is on its device."""

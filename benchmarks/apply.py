@@ -27,7 +27,7 @@ from bench.apply.encode import H264
 from bench.apply.outputs import SAVING
 from bench.cli import main as bench
 from bench.engine.inference import test_size
-from bench.engine.model import finished
+from bench.engine.predictor import Predictor
 from bench.pipeline.session import Session
 from bench.planning import runs
 from bench.planning.selection import Selection
@@ -41,7 +41,7 @@ class Plain:
     def __init__(self, results: Path, method: str) -> None:
         session = Session(results)
         config = runs.config_of(session, runs.choose(session, method, Selection()))
-        self.network, self.size = finished(config, session.store), test_size(config)
+        self.network, self.size = Predictor.load(config, session.store).objective, test_size(config)
 
     def __call__(self, picture: Image.Image) -> torch.Tensor:
         small = np.array(picture.resize(self.size[::-1], Image.Resampling.BICUBIC))

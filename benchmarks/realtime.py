@@ -15,6 +15,7 @@ from common import demo_plan
 from bench.engine.build import build
 from bench.engine.device import Device
 from bench.engine.model import Model
+from bench.engine.predictor import Predictor
 
 # The method, whether its network runs on every pixel, and the frames to time after one to warm up.
 CASES = {
@@ -32,7 +33,7 @@ def main(size, device):
     photo, depth_m = random.integers(256, size=(*size, 3), dtype=np.uint8), random.uniform(2, 80, size).astype("f4")
     for name, (method, every_pixel, frames) in CASES.items():
         config = demo_plan(method).jobs[-1].config
-        model, seconds = Model(config, build(config), Device.choose(device), every_pixel), []
+        model, seconds = Model(Predictor(config, build(config), every_pixel), Device.choose(device)), []
         model(photo[:64, :64], depth_m[:64, :64])
         for _ in range(frames):
             started = time.perf_counter()

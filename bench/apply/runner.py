@@ -9,13 +9,14 @@ from PIL import Image
 
 from bench.apply import depth
 from bench.apply.choice import Choice
-from bench.apply.footage import Movie, Reel, Shot
+from bench.apply.footage import Footage, Movie, Reel, Shot
 from bench.apply.steady import Steady
 from bench.apply.threads import WORKERS, batches, overlapped
 from bench.engine.estimators import Estimate, estimator
 from bench.engine.inference import BATCH
 from bench.engine.model import Arrays, Model
 from bench.pipeline.session import Session
+from bench.schema.data import Camera
 
 
 class Outcome(NamedTuple):
@@ -24,10 +25,19 @@ class Outcome(NamedTuple):
     """From a translation's strength to the result at the photo's size. It may be called in any thread."""
 
 
+def dataset_camera(footage: Footage) -> Camera | None:
+    """The camera of the footage's dataset, if that has a calibration."""
+    return footage.dataset.camera() if footage.dataset and footage.dataset.camera else None
+
+
 class Runner:
-    def __init__(self, session: Session, choice: Choice, full_resolution: bool = False) -> None:
+    """Runs a model on pictures and clips, in batches, while other threads decode and resize."""
+
+    def __init__(
+        self, session: Session, choice: Choice, full_resolution: bool = False, camera: Camera | None = None
+    ) -> None:
         self.session, self.choice = session, choice
-        self.model = Model.load(choice.config, session.store, session.device, full_resolution)
+        self.model = Model.load(choice.config, session.store, session.device, full_resolution, camera)
 
     def run(self, reel: Reel) -> Iterator[Outcome]:
         maps, moving = self._maps(reel), isinstance(reel, Movie)
@@ -44,8 +54,8 @@ class Runner:
                 continue
             predictions = self.model.predict([arrays for _, arrays in batch], [shot.photo for shot, _ in batch])
             for (shot, arrays), prediction in zip(batch, predictions, strict=True):
-                if moving and prediction.fitted:
-                    prediction = prediction._replace(values=steady(arrays["image"], prediction.values))
+                if moving and self.model.predictor.fits_gains:
+                    prediction = steady(arrays["image"], prediction)
                 whole = cache(partial(self.model.finish, shot.photo, prediction))  # once for all strengths
                 yield Outcome(shot, partial(self._blended, shot, whole))
 
@@ -56,7 +66,7 @@ class Runner:
         return np.asarray(Image.blend(Image.fromarray(shot.photo), Image.fromarray(whole()), strength))
 
     def _fogged(self, shot: Shot, arrays: Arrays, strength: float = 1) -> np.ndarray:
-        """Fog of twice the density is the same fog over twice the distance."""
+        """The photo in fog of this relative density. Twice the density is the same fog over twice the distance."""
         denser = {**arrays, "distance": arrays["distance"] * strength}
         return self.model.finish(shot.photo, self.model.predict([denser], [shot.photo])[0])
 

@@ -31,9 +31,8 @@ def export(results: Path, method: str, file: Path, overwrite: bool, run_id: str 
     choice = choose(session, method, selection, run_id)
 
     from bench.apply import export
-    from bench.engine.model import finished
+    from bench.engine.predictor import Predictor
 
-    module = export.Portable(choice.config, finished(choice.config, session.store))
-    difference = export.export(module, choice.entry.task, file)
-    inputs = "image and inverse_depth (1/m)" if module.guided else "image"
+    difference = export.export(Predictor.load(choice.config, session.store), file)
+    inputs = "image and inverse_depth (1/m)" if choice.config.depth else "image"
     notice(f"Wrote {file}, which takes {inputs}. At two sizes it is within {difference:.1e} of PyTorch.")

@@ -32,7 +32,7 @@ def check(results: Path, method: str, task: str | None, ablation: str | None, as
     """Try each stage of METHOD on noise, for what training and scoring rely on. Nothing is stored."""
     from textwrap import indent
 
-    from bench.conformance.stages import PRESET, subjects
+    from bench.conformance.stages import subjects
     from bench.conformance.suite import outcomes
     from bench.errors import BenchError
     from bench.pipeline.session import Session
@@ -43,7 +43,8 @@ def check(results: Path, method: str, task: str | None, ablation: str | None, as
     session = Session(results)
     name = session.registry.method_name(method)
     tasks = task_of(session.registry, [name], task).values() if task else session.registry.methods[name].tasks
-    request = Request(name, PRESET, (ablation or "").lower(), settings=split_assignments(assignments))
+    preset = session.registry.defaults.demo_preset
+    request = Request(name, preset, (ablation or "").lower(), settings=split_assignments(assignments))
     distinct = {(one.config.id, one.last): one for each in tasks for one in subjects(session, each, request)}
     faults = []
     for subject in distinct.values():

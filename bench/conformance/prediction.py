@@ -13,6 +13,7 @@ from bench.conformance.training import require_finite
 from bench.conformance.trial import Fault, Trial
 from bench.engine.build import save_weights
 from bench.engine.model import Model
+from bench.engine.predictor import Predictor
 from bench.errors import BenchError, some
 
 ODD_SIZE = (37, 75)
@@ -25,7 +26,7 @@ def trained(subject: Subject) -> Trial:
 
 
 def close(found: Tensor, expected: Tensor, share: float) -> bool:
-    """Within a share of the output's own spread, which is tiny so early in training, plus rounding."""
+    """Whether they agree within a share of the output's spread, which is tiny so early in training, plus rounding."""
     return bool((found - expected).abs().mean() <= share * expected.std() + 1e-6 * expected.abs().max())
 
 
@@ -33,10 +34,6 @@ def independent_of_batch(subject: Subject) -> None:
     trial = trained(subject)
     view, before = trial.view(), snapshot(trial.objective)
     first = trial.predict(view, 0, 1)
-    channels = {"image": 3, "depth": 1, "classes": len(subject.config.classes)}.get(subject.config.kind or "")
-    if not isinstance(first, Tensor) or first.ndim != 4 or len(first) != 2 or channels not in (None, first.shape[1]):
-        found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
-        raise Fault(f"For 2 images, `predict` returns {found}, not 2 x {channels or 'C'} x H x W.")
     require_finite("output of", {"`predict`": first})
     if changed := differences(before, snapshot(trial.objective)):
         raise Fault(f"Predicting changes {some(changed)}, so a score would depend on the order of the test images.")
@@ -60,14 +57,12 @@ def stored_weights(subject: Subject) -> None:
 
 
 def odd_sizes(subject: Subject) -> None:
-    """As `bench translate` and `bench predict` run it: at its own size, and on the photo's pixels."""
+    """Run it as `bench translate` and `bench predict` do: at its own size, and on the photo's pixels."""
     objective = Trial(subject.config).objective
     random = np.random.default_rng(0)
     photo, depth_m = random.integers(256, size=(*ODD_SIZE, 3), dtype=np.uint8), random.uniform(2, 80, ODD_SIZE)
     for full_resolution in False, True:
         try:
-            predicted = Model(subject.config, objective, full_resolution=full_resolution)(photo, depth_m)
+            Model(Predictor(subject.config, objective, full_resolution))(photo, depth_m)
         except BenchError as error:
             raise Fault(f"{error} `predict` should return a map of its input's size.") from error
-        if predicted.shape[:2] != ODD_SIZE:
-            raise Fault(f"A photo of {ODD_SIZE} pixels gives a prediction of {predicted.shape[:2]}.")

@@ -10,7 +10,6 @@ from bench.planning.plan import Request, plan
 from bench.schema.methods import DemoData
 from bench.schema.records import StageConfig
 
-PRESET = "tiny"
 FEW_SCENES = DemoData(size=(48, 160), train=16, test=8)
 BATCH = 2
 
@@ -20,15 +19,16 @@ class Subject:
     """A stage to check."""
 
     config: StageConfig
-    task: str
+    truth: str | None
+    """The field that its task is scored against."""
     last: bool
     """Whether its predictions are the method's."""
 
 
 def subjects(session: Session, task: str, request: Request) -> Iterator[Subject]:
     """The method's stages for one task, and those that it trains on data without pairs."""
-    session.datasets.setdefault(PRESET, Datasets(session.catalog, FEW_SCENES))
-    domains = session.domains(task, {"source": "demo", "target": "demo"}, PRESET)
+    session.datasets.setdefault(request.preset, Datasets(session.catalog, FEW_SCENES))
+    domains = session.domains(task, {"source": "demo", "target": "demo"}, request.preset)
     variants = [domains]
     if session.registry.methods[request.method].tasks[task].without_pairs:
         variants.append(replace(domains))
@@ -36,7 +36,7 @@ def subjects(session: Session, task: str, request: Request) -> Iterator[Subject]
     for variant in variants:
         jobs = plan(session.store, variant, request).jobs
         for job in jobs:
-            yield Subject(small(job.config), task, job is jobs[-1])
+            yield Subject(small(job.config), domains.declared.truth, job is jobs[-1])
 
 
 def small(config: StageConfig) -> StageConfig:

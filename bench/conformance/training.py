@@ -67,7 +67,7 @@ def gradients(subject: Subject) -> None:
 
 
 def exact_resume(subject: Subject) -> None:
-    """It breaks off after step 0, which is inside the cycle of every phase that skips steps."""
+    """Compare a whole run with one resumed after step 0, which is inside the cycle of every phase that skips steps."""
     whole = Trial(subject.config)
     with TemporaryDirectory() as folder:
         path = Path(folder, "checkpoint.pt")
@@ -89,12 +89,12 @@ def exact_resume(subject: Subject) -> None:
 class Watched(dict[str, Tensor]):
     """A view that notes which labels are asked of it in vain."""
 
-    def __init__(self, view: View, asked: set[str]) -> None:
+    def __init__(self, view: View, labels: set[str], asked: set[str]) -> None:
         super().__init__(view)
-        self.asked = asked
+        self.labels, self.asked = labels, asked
 
     def __missing__(self, name: str) -> Tensor:
-        self.asked |= {name} & set(TRUTH)
+        self.asked |= {name} & self.labels
         raise KeyError(name)
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -105,15 +105,16 @@ class Watched(dict[str, Tensor]):
 
 
 def no_target_labels(subject: Subject) -> None:
-    """The planner refuses a stage that declares them, and no batch holds them. This finds code that would take them."""
+    """Find code that would take target labels. The planner refuses a stage that declares them, so no batch has any."""
     trial = Trial(subject.config)
+    labels = {*TRUTH, subject.truth} if subject.truth else set(TRUTH)
     asked: set[str] = set()
     try:
         if trial.steps:
             batch = trial.feed.batch(0)
-            trial.step(0, batch._replace(target=Watched(batch.target, asked)))
+            trial.step(0, batch._replace(target=Watched(batch.target, labels, asked)))
         if subject.last:
-            trial.predict(Watched(trial.view(), asked))
+            trial.predict(Watched(trial.view(), labels, asked))
     except KeyError:
         if not asked:
             raise

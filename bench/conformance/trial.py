@@ -1,7 +1,6 @@
 """A few steps of a stage on noise, through the real stepper."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,9 +8,12 @@ from torch import Tensor
 from bench.api import Batch, View
 from bench.engine.build import build
 from bench.engine.device import Device
+from bench.engine.feed import with_camera
 from bench.engine.inference import evaluating, test_size
+from bench.engine.predictor import Predictor
 from bench.engine.rehearsal import noise_feed
 from bench.engine.stepper import Losses, Stepper
+from bench.schema.data import typical_camera
 from bench.schema.records import StageConfig
 
 CPU = Device(torch.device("cpu"))
@@ -22,6 +24,8 @@ class Fault(Exception):
 
 
 class Trial:
+    """A stage's objective, with a stepper and a feed of noise."""
+
     def __init__(
         self, config: StageConfig, device: Device = CPU, compiler: Callable[[Losses], Losses] | None = None
     ) -> None:
@@ -49,9 +53,11 @@ class Trial:
         view = {"image": 2 * values[:, :3] - 1}
         if self.config.depth:
             view |= {"guide": 2 * values[:, 3:4] - 1, "distance": 2 + 78 * values[:, 4:]}
-        return {name: value.to(self.device.where, memory_format=torch.channels_last) for name, value in view.items()}
+        view = {name: value.to(self.device.where, memory_format=torch.channels_last) for name, value in view.items()}
+        return with_camera(view, typical_camera(*test_size(self.config)), self.device)
 
-    def predict(self, view: View, *rows: int) -> Any:
-        """For the given rows of the view, or all of it."""
+    def predict(self, view: View, *rows: int) -> Tensor:
+        """The prediction for the given rows of the view, or all of it."""
         with evaluating(self.objective):
-            return self.objective.predict({name: value[[*rows]] for name, value in view.items()} if rows else view)
+            chosen = {name: value[[*rows]] for name, value in view.items()} if rows else view
+            return Predictor(self.config, self.objective).network(chosen)

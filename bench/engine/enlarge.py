@@ -1,4 +1,4 @@
-"""From a prediction at the network's size to one at the photo's.
+"""From a translation at the network's size to one at the photo's.
 
 A translation is carried up as a smooth map of gains and offsets for the photo's own pixels, fitted by a guided filter
 (He et al., 2010; He and Sun, 2015). Fog has that very form: transmittance times the scene, plus airlight.
@@ -12,10 +12,6 @@ from torch import Tensor
 # A prior is the variance, on [-1, 1], below which a window takes the gain of its surroundings.
 FINE_PRIOR, BROAD_PRIOR = 2e-3, 2e-2
 BLURRY, SHARP = 0.2, 0.6  # correlations between the finest detail of a network's input and of its output
-
-
-def resized(values: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(values, like.shape[-2:], mode="bilinear")
 
 
 def blurred(values: Tensor, sigma: float) -> Tensor:
@@ -82,12 +78,13 @@ def change(image: Tensor, output: Tensor, pixels: Tensor) -> Tensor:
 
 
 def carried(fitted: Tensor, image: Tensor) -> Tensor:
-    fitted = resized(fitted, image)
+    """The image under gains and offsets of any size."""
+    fitted = F.interpolate(fitted, image.shape[-2:], mode="bilinear")
     return torch.addcmul(fitted[:, 1:], fitted[:, :1], image)
 
 
 def carried_to_photo(fitted: Tensor, photo: np.ndarray) -> np.ndarray:
-    """The same on uint8 H x W x 3. The map is brought to that range first, which spares passes over the photo."""
+    """`carried` on uint8 H x W x 3. The map is brought to that range first, which spares passes over the photo."""
     gain, offset = fitted[:, :1], fitted[:, 1:]
     levels = torch.cat([gain, 127.5 * (offset + 1 - gain) + 0.5], 1).contiguous()
     image = torch.tensor(photo, device=fitted.device).permute(2, 0, 1).contiguous()[None]

@@ -11,15 +11,17 @@ import torch.nn.functional as F
 from filelock import FileLock
 
 from bench.data.dataset import Field, Frame
+from bench.data.guide import depth_fields
 from bench.data.resize import resize_photo
-from bench.engine.build import load
 from bench.engine.device import Device
-from bench.engine.feed import to_view
-from bench.engine.inference import evaluating, test_size
+from bench.engine.feed import to_view, with_camera
+from bench.engine.inference import evaluating, finite
+from bench.engine.predictor import Predictor
 from bench.engine.pretrained import pretrained
 from bench.errors import BenchError
 from bench.metrics.precision import true_float32
 from bench.planning import depth_sources
+from bench.schema.data import typical_camera
 from bench.schema.records import DepthSource
 from bench.store import Store
 from bench.support.console import track
@@ -45,16 +47,19 @@ def estimator(source: DepthSource, store: Store, device: Device) -> Estimate:
 def _trained(source: DepthSource, store: Store, device: Device) -> Callable[[np.ndarray], torch.Tensor]:
     if (folder := store.find(source.spec)) is None:
         raise BenchError(f"The depth run {source.label} is no longer in {store.root}.")
-    config = folder.config()
-    objective = device.place(load(config, store))
+    config = folder.config().model_copy(update={"kind": "depth"})  # which format 1 does not record
+    predictor = device.place(Predictor.load(config, store))
     guide = estimator(config.depth, store, device) if config.depth else None
 
     def inverse(photo: np.ndarray) -> torch.Tensor:
-        arrays = {"image": resize_photo(photo, test_size(config))[None].copy()}
-        if guide:
-            arrays["guide"] = depth_sources.as_guide(guide(arrays["image"][0]))[None, ..., None]
-        with evaluating(objective):
-            return 1 / objective.predict(to_view(arrays, device)).clamp(min=1)
+        image = resize_photo(photo, predictor.size)
+        arrays = {"image": image[None].copy()}
+        if guide and config.depth:
+            maps = depth_fields(guide(image), config.depth.metric)
+            arrays |= {name: values[None, ..., None] for name, values in maps.items()}
+        view = with_camera(to_view(arrays, device), typical_camera(*photo.shape[:2]), device)
+        with evaluating(predictor):
+            return 1 / finite(predictor.network(view)).clamp(min=1)
 
     return inverse
 
@@ -94,12 +99,12 @@ def _estimate(source: DepthSource, missing: dict[Path, Field], estimate: Estimat
 
 
 def _checksum(values: np.ndarray) -> bytes:
-    """It follows the array in its file, where NumPy does not look."""
+    """A checksum of the array. It follows the array in its file, where NumPy does not look."""
     return zlib.crc32(values.tobytes(), zlib.crc32(f"{values.dtype.str}{values.shape}".encode())).to_bytes(4)
 
 
 def _intact(file: Path) -> bool:
-    """A file that has lost only its checksum still holds the whole array."""
+    """Whether the file holds its whole array, as one that has lost only its checksum does."""
     try:
         with file.open("rb") as stream:
             return _checksum(np.lib.format.read_array(stream)).startswith(stream.read())

@@ -17,6 +17,7 @@ from bench.engine.augment import DRAWS, augment
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
 from bench.planning import depth_sources
+from bench.schema.data import Camera
 from bench.schema.methods import DOMAINS, Domain
 from bench.schema.records import StageConfig
 
@@ -59,6 +60,11 @@ def to_view(arrays: Mapping[str, np.ndarray], device: Device) -> View:
         value = value.permute(0, 3, 1, 2) if value.ndim == 4 else value
         view[field] = value / 127.5 - 1 if field in PHOTOS else value
     return view
+
+
+def with_camera(view: View, camera: Camera, device: Device) -> View:
+    """The view with one camera for all its pictures."""
+    return view | {"camera": device.send(np.tile(np.array(camera, np.float32), (len(view["image"]), 1)))}
 
 
 def to_photos(images: Tensor) -> np.ndarray:
@@ -104,7 +110,7 @@ class _Reader(threading.Thread):
 
 
 class Feed:
-    """Each domain is shuffled by itself, and goes through all its frames before it repeats one."""
+    """A stage's batches. Each domain is shuffled by itself, and goes through all its frames before it repeats one."""
 
     def __init__(
         self, config: StageConfig, arrays: Mapping[Domain, Mapping[str, np.ndarray | Rows]], device: Device
@@ -120,7 +126,7 @@ class Feed:
         device: Device,
         estimate: Callable[[Sequence[Frame]], None] | None = None,
     ) -> "Feed":
-        """`estimate` is called only for frames whose guide has to be decoded, so a warm start reads no estimates."""
+        """A feed from the frames' caches. `estimate` is called only for frames whose guide has to be decoded."""
         arrays = {
             domain: {
                 name: field.open(estimate if name in depth_sources.FIELDS else None) for name, field in fields.items()
@@ -193,4 +199,6 @@ class Feed:
             view["label"] = view["label"][:, 0].long()
         if "stereo" in view:
             view["stereo"] = view["stereo"] * ((recipe.size[1] + recipe.margin) / recipe.size[1])
+        if domain == "source" and self.config.camera:
+            view = with_camera(view, self.config.camera, self.device)
         return view | {"index": self.device.send(indices)}

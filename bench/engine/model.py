@@ -1,130 +1,97 @@
-"""A stage's network as a function of photos of any size."""
+"""The predictor on NumPy photos, as `bench.load`, `translate`, `predict` and `stress` use it."""
 
-import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from bench.api import Objective, View, frozen
+from bench.data.guide import FAR_M, depth_fields
 from bench.data.resize import resize_map, resize_photo
 from bench.engine import enlarge
-from bench.engine.build import build, load
-from bench.engine.device import Device
+from bench.engine.device import Device, out_of_memory
 from bench.engine.estimators import Estimate, estimator
 from bench.engine.feed import to_photos, to_view
-from bench.engine.inference import evaluating, test_size
+from bench.engine.inference import evaluating, finite
+from bench.engine.predictor import Predictor
 from bench.errors import BenchError
-from bench.metrics.precision import true_float32
-from bench.planning import depth_sources
+from bench.schema.data import Camera, typical_camera
 from bench.schema.records import StageConfig
 from bench.store import Store
 
 Arrays = Mapping[str, np.ndarray]
-SMALLEST = 32  # a network's input is padded to at least this
-
-
-class Prediction(NamedTuple):
-    values: Tensor
-    """1 x C x h x w."""
-    fitted: bool
-    """Whether they are gains and offsets for the photo, in place of what the network gave."""
+CPU = Device(torch.device("cpu"))
 
 
 class Model:
-    """The network sees each photo at the size that it was scored at, and its prediction is brought to the photo's.
-
-    With `full_resolution` it sees the photo's own pixels, as a stage that learnt nothing or asks for them always does.
-    """
+    """A function from a photo to a prediction of its size. `prepare` and `finish` may run in any thread."""
 
     def __init__(
-        self, config: StageConfig, objective: Objective, device: Device | None = None, full_resolution: bool = False
+        self, predictor: Predictor, device: Device = CPU, store: Store | None = None, camera: Camera | None = None
     ) -> None:
-        self.config, self.device = config, device or Device(torch.device("cpu"))
-        self.objective = self.device.place(objective)
-        self.full_resolution = full_resolution or objective.full_resolution or not learns(config)
-        self.store: Store | None = None
+        """Without a `camera`, each photo gets a typical one for its shape."""
+        self.predictor, self.config = device.place(predictor), predictor.config
+        self.device, self.store, self.camera = device, store, camera
 
     @classmethod
-    def load(cls, config: StageConfig, store: Store, device: Device, full_resolution: bool = False) -> Self:
-        if config.depth and learns(config):
-            depth_sources.refuse_misread(config.depth)
-        model = cls(config, finished(config, store), device, full_resolution)
-        model.store = store
-        return model
+    def load(
+        cls,
+        config: StageConfig,
+        store: Store,
+        device: Device,
+        full_resolution: bool = False,
+        camera: Camera | None = None,
+    ) -> Self:
+        return cls(Predictor.load(config, store, full_resolution), device, store, camera)
+
+    @property
+    def full_resolution(self) -> bool:
+        return self.predictor.full_resolution
 
     def __call__(self, photo: np.ndarray, depth_m: np.ndarray | None = None) -> np.ndarray:
         """uint8 H x W x 3 to the same, to float32 H x W metres, or to uint8 H x W classes.
 
         A depth-guided stage needs the photo's dense depth, unless it was loaded from a store and has an estimator.
         """
-        arrays = self.prepare(photo, self._guides(photo, depth_m))
+        arrays = self.prepare(photo, self._depth_fields(photo, depth_m))
         return self.finish(photo, self.predict([arrays], [photo])[0])
 
     def prepare(self, photo: np.ndarray, maps: Arrays) -> Arrays:
         """The network's input, from the photo and its `guide` and `distance` of any size."""
-        size = (photo.shape[0], photo.shape[1]) if self.full_resolution else test_size(self.config)
-        fields = {name: _resized_map(values, size)[..., None] for name, values in maps.items()}
-        return {"image": photo if self.full_resolution else resize_photo(photo, size), **fields}
+        height, width = photo.shape[:2]
+        size = (height, width) if self.full_resolution else self.predictor.size
+        with self._memory_errors(photo):
+            return {
+                "image": photo if self.full_resolution else resize_photo(photo, size),
+                "camera": np.array(self.camera or typical_camera(height, width)),
+                **{name: _resized_map(values, size)[..., None] for name, values in maps.items()},
+            }
 
-    @true_float32()
-    def predict(self, batch: Sequence[Arrays], photos: Sequence[np.ndarray]) -> list[Prediction]:
-        """At full resolution, a batch's photos must be of one size."""
-        view = to_view({name: np.stack([arrays[name] for arrays in batch]) for name in batch[0]}, self.device)
-        with evaluating(self.objective):
-            values = self._padded(view) if self.full_resolution else self.objective.predict(view)
-        values = values.detach().float()
-        if not values.sum().isfinite():
-            raise BenchError("The trained model predicts NaN or infinity, so it cannot be used.")
-        fitted = values.shape[1] == 3 and not self.full_resolution
-        if fitted:
-            pixels = values.new_tensor([photo.size // 3 for photo in photos])
-            values = enlarge.change(view["image"], values, pixels.view(-1, 1, 1, 1))
-        return [Prediction(one, fitted) for one in values.split(1)]
+    def predict(self, batch: Sequence[Arrays], photos: Sequence[np.ndarray]) -> Sequence[Tensor]:
+        """Each photo's coarse prediction, 1 x C x h x w. At full resolution, a batch's photos must be of one size."""
+        with self._size_errors(photos[0]), self._memory_errors(photos[0]), evaluating(self.predictor):
+            view = to_view({name: np.stack([arrays[name] for arrays in batch]) for name in batch[0]}, self.device)
+            pixels = view["image"].new_tensor([photo.size // 3 for photo in photos])
+            return finite(self.predictor.coarse(view, pixels.view(-1, 1, 1, 1))).split(1)
 
-    def finish(self, photo: np.ndarray, prediction: Prediction) -> np.ndarray:
-        """The prediction at the photo's size. Like `prepare`, it may run in any thread."""
-        values = prediction.values
-        if prediction.fitted:
-            return enlarge.carried_to_photo(values, photo)
-        if values.shape[1] == 3:
-            return to_photos(values)[0]
-        values = F.interpolate(values.contiguous(memory_format=torch.channels_last), photo.shape[:2], mode="bilinear")
-        return (values[0, 0] if values.shape[1] == 1 else values[0].argmax(0).byte()).cpu().numpy()
+    def finish(self, photo: np.ndarray, coarse: Tensor) -> np.ndarray:
+        """The prediction at the photo's size."""
+        with self._memory_errors(photo):
+            if self.predictor.kind == "image":
+                return enlarge.carried_to_photo(coarse, photo) if self.predictor.fits_gains else to_photos(coarse)[0]
+            coarse = coarse.contiguous(memory_format=torch.channels_last)  # so that the argmax reads memory in order
+            (values,) = self.predictor.enlarged(coarse, (photo.shape[0], photo.shape[1]))
+            return (values[0] if self.predictor.kind == "depth" else values.argmax(0).byte()).cpu().numpy()
 
-    def _padded(self, view: View) -> Tensor:
-        if self._multiple == 1:
-            return self.objective.predict(view)
-        height, width = view["image"].shape[-2:]
-        below, right = (
-            math.ceil(max(side, SMALLEST) / self._multiple) * self._multiple - side for side in (height, width)
-        )
-        view = {name: F.pad(value, [0, right, 0, below], mode="replicate") for name, value in view.items()}
-        return self.objective.predict(view)[..., :height, :width]
-
-    @cached_property
-    def _multiple(self) -> int:
-        """What the network's sides must be multiples of. It is found by trial, so that no method has to declare it."""
-        fields = {"image": 3, "guide": 1, "distance": 1} if self.config.depth else {"image": 3}
-        for multiple in (2**power for power in range(9)):
-            size = tuple(side + multiple for side in test_size(self.config))
-            view = {name: torch.ones(1, count, *size, device=self.device.where) for name, count in fields.items()}
-            with suppress(RuntimeError, AssertionError, ValueError):
-                if self.objective.predict(view).shape[-2:] == size:
-                    return multiple
-        raise BenchError(f"The network of '{self.config.name}' takes one size only. Leave out --full-resolution.")
-
-    def _guides(self, photo: np.ndarray, depth_m: np.ndarray | None) -> Arrays:
+    def _depth_fields(self, photo: np.ndarray, depth_m: np.ndarray | None) -> Arrays:
         if (source := self.config.depth) is None:
             return {}
         if depth_m is not None:
-            return depth_fields(1 / np.where(depth_m > 0, depth_m, depth_sources.FAR_M), metric=True)
+            return depth_fields(1 / np.where(depth_m > 0, depth_m, FAR_M), metric=True)
         return depth_fields(self._estimate(photo), source.metric)
 
     @cached_property
@@ -134,21 +101,36 @@ class Model:
             raise BenchError(f"'{self.config.name}' is guided by depth, so it needs the depth of each photo.")
         return estimator(source, self.store, self.device)
 
+    @contextmanager
+    def _memory_errors(self, photo: np.ndarray) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, RuntimeError) as error:
+            if not out_of_memory(error):
+                raise
+            optional = self.full_resolution and not self.predictor.always_full_resolution
+            raise BenchError(
+                f"'{self.config.name}' ran out of memory on a picture of {photo.shape[1]} x {photo.shape[0]} pixels. "
+                f"Make the picture smaller{', or leave out --full-resolution' if optional else ''}."
+            ) from error
 
-def depth_fields(inverse: np.ndarray, metric: bool) -> Arrays:
-    return {"guide": depth_sources.as_guide(inverse), "distance": depth_sources.as_distance(inverse, metric)}
-
-
-def learns(config: StageConfig) -> bool:
-    return bool(config.reads or config.inputs)
-
-
-def finished(config: StageConfig, store: Store) -> Objective:
-    return frozen(load(config, store) if learns(config) else build(config))
+    @contextmanager
+    def _size_errors(self, photo: np.ndarray) -> Iterator[None]:
+        """Explain the failure of a network that was given another size than its own."""
+        try:
+            yield
+        except (RuntimeError, AssertionError, ValueError) as error:
+            if not self.full_resolution:
+                raise
+            raise BenchError(
+                f"The network of '{self.config.name}' fails on a picture of {photo.shape[1]} x {photo.shape[0]} pixels "
+                f"({error}). If it takes one size only, leave out --full-resolution. If its sides must be multiples "
+                "of a number, declare that as its objective's `size_multiple`."
+            ) from error
 
 
 def _resized_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Shrunk as in training, but enlarged smoothly, since steps in the depth would show as blocks in the fog."""
+    """Resize a depth field: shrunk as in training, but enlarged smoothly, as steps would show as blocks in fog."""
     values = values.astype(np.float32, copy=False)
     if values.size >= size[0] * size[1]:
         return resize_map(values, size)

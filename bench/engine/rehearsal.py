@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from bench.data.cache import CachedField
+from bench.data.dataset import PHOTOS
 from bench.engine import distributed, gpus
 from bench.engine.build import build
 from bench.engine.device import Device
@@ -16,7 +17,7 @@ from bench.schema.records import StageConfig
 
 CPU_PIXELS = 2**15  # a CPU rehearses on about this many pixels a batch, and its time is taken to grow in proportion
 FEW_STEPS = 10
-RANGES = {"label": (0, 12), "stereo": (0.2, 0.4)} | dict.fromkeys(["depth", "distance", "matches"], (2, 80))
+RANGES = {"stereo": (0.2, 0.4)} | dict.fromkeys(["depth", "distance", "matches"], (2, 80))
 
 
 def noise_feed(config: StageConfig, device: Device) -> Feed:
@@ -25,8 +26,8 @@ def noise_feed(config: StageConfig, device: Device) -> Feed:
 
     def noise(name: str) -> np.ndarray:
         field = CachedField([], name, config.recipe.size)
-        low, high = RANGES.get(name, (0, 1))
-        scale = 255 if field.shape[-1] == 3 else 1
+        low, high = (0, len(config.classes)) if name == "label" else RANGES.get(name, (0, 1))
+        scale = 255 if name in PHOTOS else 1
         return (random.uniform(low, high, (2, *field.shape[1:])) * scale).astype(field.dtype)
 
     config = config.model_copy(update={"recipe": config.recipe.model_copy(update={"margin": 0})})
@@ -36,7 +37,7 @@ def noise_feed(config: StageConfig, device: Device) -> Feed:
 
 
 def shrunk(config: StageConfig) -> StageConfig:
-    """The stages that it starts from shrink with it, since their buffers may have the pictures' size."""
+    """The stage at a size that a CPU steps quickly. Its parents shrink too, as their buffers may have that size."""
     (height, width), batch = config.recipe.size, config.recipe.batch
     while batch > 1 and batch * height * width > CPU_PIXELS:
         batch //= 2

@@ -25,7 +25,9 @@ class Residual(nn.Module):
 
 
 class ResnetGenerator(nn.Module):
-    """Height and width must be multiples of 4. `bottleneck` follows the residual blocks."""
+    """From an image to another of its size. `bottleneck` follows the residual blocks."""
+
+    size_multiple = 4
 
     def __init__(
         self, width: int, blocks: int, bottleneck: nn.Module | None = None, norm: Norm = instance_norm
@@ -48,5 +50,5 @@ class ResnetGenerator(nn.Module):
         initialise(self)
 
     def forward(self, image: Tensor, guide: Tensor | None = None) -> Tensor:
-        """Every translator is called with the image's depth guide, if it has one; this one has no use for it."""
+        """Translate the image. Every translator is given its depth guide, if it has one; this one has no use for it."""
         return self.logits(image).tanh()

@@ -1,5 +1,6 @@
 """Small layers and the papers' initialisation."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -52,6 +53,12 @@ def doubling_conv(inputs: int, outputs: int) -> nn.ConvTranspose2d:
 def instance_norm(channels: int) -> nn.Module:
     """Per image and channel, with no learned terms. As a group norm it keeps a channels-last layout."""
     return nn.GroupNorm(channels, channels, affine=False)
+
+
+def size_multiple(*networks: nn.Module) -> int | None:
+    """What an input's sides must be multiples of to suit all the networks. None if one declares no `size_multiple`."""
+    declared = [getattr(network, "size_multiple", 0) for network in networks]
+    return math.lcm(*declared) or None
 
 
 def initialise(network: M, weights: Callable[[Tensor], Tensor] = NORMAL) -> M:

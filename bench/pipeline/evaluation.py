@@ -162,7 +162,7 @@ def score(
         from bench.engine.evaluator import evaluate
 
         truths = [replace(truth_of(session, part, config.classes), device=str(session.device.where)) for part in parts]
-        results = evaluate(config, store, session.device, [protocol for _, protocol in protocols], truths)
+        results = evaluate(config, store, session.device, [one for _, one in protocols], truths, parts[-1].camera)
         del truths  # with the judge's network, or it would stay on a GPU that a worker trains on
         session.device.release_memory()
         for own in zip(score_keys, ids, results, strict=True):

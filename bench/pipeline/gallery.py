@@ -12,7 +12,7 @@ from scipy.ndimage import maximum_filter
 from bench.data.colours import paint
 from bench.data.dataset import IGNORE, Frame
 from bench.data.resize import resize_map, resize_photo
-from bench.engine.evaluator import Predictor
+from bench.engine.evaluator import FramePredictor
 from bench.metrics.points import Points
 from bench.planning.test_sets import TestSet
 from bench.report.pictures import (
@@ -25,6 +25,7 @@ from bench.report.pictures import (
     Index,
     Shown,
 )
+from bench.schema.data import Classes, positions
 from bench.schema.records import Score
 from bench.schema.tables import Table
 from bench.store import as_cell
@@ -36,8 +37,8 @@ SPARSE = 0.15  # LiDAR hits about one pixel in twenty-five
 Pictures = dict[str, np.ndarray]
 
 
-def make(predictor: Predictor, test: TestSet, score: Score, table: Table, truth: str) -> Gallery:
-    """`truth` is the field that the score's protocol reads."""
+def make(predictor: FramePredictor, test: TestSet, score: Score, table: Table, truth: str) -> Gallery:
+    """The pictures of one score's run. `truth` is the field that the score's protocol reads."""
     metric, values = frame_values(predictor.store.score_folder(score.stage, score.id) / "per_image.csv", table)
     own = {at: values[key] for at, frame in enumerate(test.frames) if (key := str(as_cell(frame.name))) in values}
     worst = sorted(own, key=own.__getitem__, reverse=table.columns[metric].better == "lower")[:WORST] if metric else []
@@ -47,19 +48,21 @@ def make(predictor: Predictor, test: TestSet, score: Score, table: Table, truth:
 
     shown = {}
     files: dict[str, bytes] = {}
-    for at, prediction in zip(chosen, predictor([test.frames[at] for at in chosen]), strict=True):
+    for at, prediction in zip(chosen, predictor([test.frames[at] for at in chosen], test.camera), strict=True):
         frame = test.frames[at]
         photo = frame.fields["image"].read()
-        size = fitted(prediction.shape if prediction.dtype == np.uint8 else photo.shape)
-        if prediction.dtype == np.uint8:
+        size = fitted(prediction.shape if test.kind == "image" else photo.shape)
+        if test.kind == "image":
             pictures = translation(frame, prediction, size)
             if "guide" in pictures and test.reference:  # half the list away, so that it is not the frame's own twin
                 style = test.reference[(at + len(test.reference) // 2) % len(test.reference)]
                 pictures["style"] = resize_photo(style.fields["image"].read(), size)
-        elif prediction.ndim == 2:
+        elif test.kind == "depth":
             pictures = depth(frame.fields[truth].read(), prediction, size, cap if isinstance(cap, float) else np.inf)
         else:
-            pictures = segmentation(frame.fields[truth].read(), prediction, size, test.classes)
+            pictures = segmentation(
+                frame.fields[truth].read(), test.classes, prediction, predictor.config.classes, size
+            )
         pictures["input"] = resize_photo(photo, size)
         names = {role: f"{at}-{role}.webp" for role in pictures}
         files |= {names[role]: encode(picture, role) for role, picture in pictures.items()}
@@ -96,7 +99,7 @@ def translation(frame: Frame, output: np.ndarray, size: tuple[int, int]) -> Pict
 
 
 def depth(true: np.ndarray, predicted: np.ndarray, size: tuple[int, int], cap: float) -> Pictures:
-    """Errors are taken at the true points, before these are gathered into the smaller picture."""
+    """The predicted depth, the true one and the error, which is taken at the true points before they are shrunk."""
     points = Points.of(true)
     errors = np.abs(np.minimum(points.sample(predicted), cap) - points.depth) / points.depth
     order = np.argsort(-points.depth, kind="stable")
@@ -116,13 +119,19 @@ def depth(true: np.ndarray, predicted: np.ndarray, size: tuple[int, int], cap: f
     }
 
 
-def segmentation(true: np.ndarray, logits: np.ndarray, size: tuple[int, int], classes: tuple[str, ...]) -> Pictures:
+def segmentation(
+    true: np.ndarray, true_classes: Classes, logits: np.ndarray, predicted_classes: Classes, size: tuple[int, int]
+) -> Pictures:
+    """The predicted classes, the true ones and the error. The two lists of classes are matched by name."""
     label = resize_map(true, size)
     predicted = np.stack([stretched(plane, size) for plane in logits]).argmax(0)
-    verdicts = np.array([WRONG_CLASS, RIGHT_CLASS], np.uint8)[(predicted == label).astype(np.intp)]
+    channels = np.full(IGNORE + 1, IGNORE)
+    channels[: len(true_classes)] = [IGNORE if at is None else at for at in positions(true_classes, predicted_classes)]
+    expected = channels[label]
+    verdicts = np.array([WRONG_CLASS, RIGHT_CLASS], np.uint8)[(predicted == expected).astype(np.intp)]
     return {
-        "output": paint(predicted, "classes", classes),
-        "truth": paint(label, "classes", classes),
+        "output": paint(predicted, "classes", predicted_classes),
+        "truth": paint(label, "classes", true_classes),
         "error": verdicts * (label != IGNORE)[..., None],
     }
 
@@ -136,7 +145,7 @@ def coloured(shares: np.ndarray, colours: str) -> np.ndarray:
 
 
 def encode(picture: np.ndarray, role: str) -> bytes:
-    """Labels and true depth, with their few colours and sharp edges, are smallest without loss."""
+    """The picture as WebP. Labels and true depth, with their few colours and sharp edges, are smallest without loss."""
     image = Image.fromarray(picture)
     lossless = image.width * image.height <= LOSSLESS_PIXELS or bool(image.getcolors(257 if role == "truth" else 16))
     content = io.BytesIO()

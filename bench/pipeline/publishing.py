@@ -118,9 +118,9 @@ def illustrate(session: Session, contents: Contents, table: Table, entry: Entry,
     if stage is None or not stage.weights.exists():
         raise BenchError("The store has the scores but not the weights.")
     config, test = evaluation.reopen(session, entry)
-    from bench.engine.evaluator import Predictor
+    from bench.engine.evaluator import FramePredictor
     from bench.pipeline import gallery
 
     truth = session.registry.benchmarks[score.benchmark].protocols[score.protocol].reads[0]
-    made = gallery.make(Predictor(config, session.store, session.device), test, score, table, truth)
+    made = gallery.make(FramePredictor(config, session.store, session.device), test, score, table, truth)
     pictures.write(made, pictures.location(session.store, score))

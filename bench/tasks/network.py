@@ -21,6 +21,8 @@ def task_encoder(setup: Setup, *, width: int, backbone: str, pretrained: bool) -
 
 
 class TaskNetwork(nn.Module):
+    size_multiple = 16
+
     def __init__(self, setup: Setup, outputs: int, *, width: int, backbone: str, pretrained: bool) -> None:
         super().__init__()
         self.encoder = task_encoder(setup, width=width, backbone=backbone, pretrained=pretrained)
@@ -35,7 +37,7 @@ class TaskNetwork(nn.Module):
         return self.decoder(maps)
 
     def loss(self, outputs: Sequence[Tensor], view: View) -> Tensor:
-        """Against the view's truth, summed over the scales."""
+        """The supervised loss against the view's truth, summed over the scales."""
         raise NotImplementedError
 
     def prediction(self, output: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from bench.api import Objective
 from bench.apply.steady import Steady
 from bench.engine.model import Model
+from bench.engine.predictor import Predictor
 from bench.pipeline.session import Session
 from bench.planning import runs
 from bench.planning.selection import Selection
@@ -57,7 +58,7 @@ def test_detail_that_the_network_never_saw_comes_through_at_its_contrast(trained
     photo = (scene(540, 960) + blocks + stripes).astype(np.uint8)
     kept = np.linspace(0.2, 0.8, 540)[:, None, None]
 
-    result = Model(loaded(trained, "cyclegan").config, Veil(blur))(photo).astype(float)
+    result = Model(Predictor(loaded(trained, "cyclegan").config, Veil(blur)))(photo).astype(float)
 
     assert np.abs(result - (kept * photo + (1 - kept) * 204)).mean() < error
     assert (result[:, ::2] - result[:, 1::2]).mean() == pytest.approx(20 * kept.mean(), rel=0.25)

@@ -73,9 +73,9 @@ def observed_loop(folder, feed: Feed, stepper, position, monitor, loop=trainer._
         seen["gradients"][key] = None if random else float((split - alone).norm() / alone.norm())
 
 
-def observed_predictions(self, frames, predict=evaluator.Predictor.__call__):
+def observed_predictions(self, frames, camera, predict=evaluator.FramePredictor.__call__):
     seen["scored"].append((self.config.id, tuple(str(frame.fields["image"].files[0]) for frame in frames)))
-    return predict(self, frames)
+    return predict(self, frames, camera)
 
 
 @contextmanager
@@ -96,7 +96,10 @@ def fail():
 torch.set_num_threads(1)
 known = registry.load()
 known.presets["tiny"] = known.presets["tiny"].model_copy(update={"demo": DemoData(size=(48, 160), train=16, test=8)})
-with patch.object(trainer, "_loop", observed_loop), patch.object(evaluator.Predictor, "__call__", observed_predictions):
+with (
+    patch.object(trainer, "_loop", observed_loop),
+    patch.object(evaluator.FramePredictor, "__call__", observed_predictions),
+):
     for name, method in known.methods.items():
         train("all", name, next(iter(method.tasks)))
 

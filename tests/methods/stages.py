@@ -13,13 +13,14 @@ from bench import registry
 from bench.api import Objective
 from bench.engine.build import build
 from bench.engine.device import Device
-from bench.engine.feed import Feed, to_view
+from bench.engine.feed import Feed, to_view, with_camera
 from bench.engine.inference import evaluating
 from bench.engine.stepper import Stepper
 from bench.pipeline.session import Session
 from bench.planning.domains import Datasets
 from bench.planning.plan import Request, plan
 from bench.registry.settings import settable, stages_for
+from bench.schema.data import KITTI_CAMERA
 from bench.schema.methods import DemoData
 from bench.schema.records import Reads, StageConfig
 
@@ -121,7 +122,7 @@ class Training:
     def held_out(self, *names):
         """Source pictures that are not trained on, with these fields too."""
         names = ["image", *names, *(["guide", "distance"] if self.config.depth else [])]
-        return to_view(fields("held out", self.config.recipe.size, names), CPU)
+        return with_camera(to_view(fields("held out", self.config.recipe.size, names), CPU), KITTI_CAMERA, CPU)
 
     def predict(self):
         with evaluating(self.objective):

@@ -16,6 +16,8 @@ from bench.data.layouts import open_dataset
 from bench.data.matching import matched_depth, with_matches
 from bench.engine.build import build
 from bench.engine.model import Model
+from bench.engine.predictor import Predictor
+from bench.schema.data import KITTI_CAMERA
 from bench_plugins.adaptation.flat_road import FlatRoad
 from bench_plugins.adaptation.self_train import Replay, half_the_classes
 from bench_plugins.translators.depth_affine import ColourField
@@ -89,14 +91,14 @@ def test_depth_affine_keeps_every_edge_whatever_its_weights(seed):
 def test_depth_affine_starts_as_the_identity_on_every_pixel(plan_of):
     config = plan_of("depth-affine").jobs[0].config
     photo = np.random.default_rng(0).integers(256, size=(301, 517, 3), dtype=np.uint8)
-    model = Model(config, build(config))
+    model = Model(Predictor(config, build(config)))
     assert model.full_resolution
     np.testing.assert_array_equal(model(photo, np.full(photo.shape[:2], 10.0)), photo)
 
 
 def test_the_flat_road_is_a_plane_under_kitti_s_camera():
     depth = FlatRoad(Setup((375, 1242), 1, {}, False, True), camera_height=1.65, wall=20.0).predict(
-        {"image": torch.rand(1, 3, 375, 1242)}
+        {"image": torch.rand(1, 3, 375, 1242), "camera": torch.tensor([KITTI_CAMERA])}
     )
     assert depth[0, 0, 300, 17] == pytest.approx(721.54 * 1.65 / (300 - 172.85), rel=0.01)
     assert depth[0, 0, :200].unique().tolist() == [20]

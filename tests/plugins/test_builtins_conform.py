@@ -3,7 +3,7 @@
 import pytest
 
 from bench import registry
-from bench.conformance.stages import PRESET, subjects
+from bench.conformance.stages import subjects
 from bench.conformance.suite import outcomes
 from bench.pipeline.session import Session
 from bench.planning.plan import Request
@@ -38,7 +38,7 @@ def test_builtin_conforms(results, outcomes_by_path, method, task, ablation):
     known = settable(session.registry.graph(method, task))
     short = {key: value for key, value in SHORT.items() if key in known}
     short |= {"backbone": "test_vit"} if "replay" in known else {}
-    request = Request(method, PRESET, ablation, settings=short)
+    request = Request(method, session.registry.defaults.demo_preset, ablation, settings=short)
     planned = list(subjects(session, task, request))
     assert planned[-1].last
     faults = {}

@@ -116,7 +116,9 @@ FAULTS = {
 def subject(objective):
     reads = dict.fromkeys(("source", "target"), Reads(frames=2, fields={"image": ""}))
     recipe = Recipe(size=(32, 32), batch=2, steps=100)
-    config = StageConfig(name="own", objective=objective, version="1", params={}, recipe=recipe, seed=0, reads=reads)
+    config = StageConfig(
+        name="own", objective=objective, version="1", params={}, recipe=recipe, seed=0, reads=reads, kind="depth"
+    )
     return Subject(config, "depth", last=True)
 
 

@@ -6,6 +6,7 @@ Their idea on the shared networks: their own generator and their GTA5 data are n
 from torch import Tensor, nn
 
 from bench.api import Objective, Setup, View
+from bench.nn.layers import size_multiple
 from bench.tasks import TaskNetwork
 
 
@@ -15,6 +16,7 @@ class TranslateThenPredict(Objective):
     def __init__(self, setup: Setup, *, to_source: nn.Module, net: TaskNetwork) -> None:
         super().__init__()
         self.to_source, self.net = to_source, net
+        self.size_multiple = size_multiple(to_source, net)
 
     def predict(self, view: View) -> Tensor:
         return self.net.predict(self.to_source(view["image"], view.get("guide")))

@@ -4,13 +4,10 @@ import torch
 from torch import Tensor
 
 from bench.api import Objective, Setup, View
-from bench_plugins.translators.controls import FOCAL
-
-HORIZON = 0.461  # KITTI's principal point, as a share of the height
 
 
 class FlatRoad(Objective):
-    """A level road under KITTI's camera, which ends in a wall."""
+    """A level road under the view's camera, which ends in a wall."""
 
     def __init__(self, setup: Setup, *, camera_height: float, wall: float) -> None:
         super().__init__()
@@ -19,4 +16,5 @@ class FlatRoad(Objective):
     def predict(self, view: View) -> Tensor:
         canvas = torch.ones_like(view["image"][:, :1])
         rows = (canvas.cumsum(2) - 0.5) / canvas.shape[2]
-        return 1 / ((rows - HORIZON) / (FOCAL[1] * self.camera_height_m)).clamp(min=1 / self.wall_m)
+        _, focal_y, horizon = view["camera"][:, :, None, None, None].unbind(1)
+        return 1 / ((rows - horizon) / (focal_y * self.camera_height_m)).clamp(min=1 / self.wall_m)

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen
+from bench.nn.layers import size_multiple
 from bench.tasks import TaskNetwork
 from bench.tasks.stereo import photometric, pyramid_smoothness
 from bench_plugins.adaptation.supervised import Supervised
@@ -30,6 +31,8 @@ class OneWay(Supervised):
     def __init__(self, setup: Setup, *, look: str, geometry: float, smoothness: float, **supervised: Any) -> None:
         super().__init__(setup, **supervised)
         self.look, self.geometry, self.smoothness = look, geometry, smoothness
+        if look != "target" and self.translator is not None:
+            self.size_multiple = size_multiple(self.translator, self.net)
 
     def styled(self, view: View, domain: str) -> Tensor:
         return view["image"] if domain == self.look else self.translated(view)
@@ -69,6 +72,7 @@ class Joint(Objective):
     ) -> None:
         super().__init__()
         self.style, self.target_net, self.source_net = style, target_net, source_net
+        self.size_multiple = size_multiple(style.to_source, target_net, source_net)
         style.cycle, style.identity = cycle, identity
         for module in (*target_net.modules(), *source_net.modules()):
             if isinstance(module, nn.BatchNorm2d):

@@ -27,6 +27,7 @@ class Monodepth(Objective):
     ) -> None:
         super().__init__()
         self.net = TaskNetwork(setup, 2, **network)
+        self.size_multiple = self.net.size_multiple
         # The training rig's mean focal length x baseline gives depth for an image that has no calibration.
         self.register_buffer("stereo", torch.zeros(()))
         self.register_buffer("steps", torch.zeros(()), persistent=False)

@@ -81,6 +81,8 @@ class Replay(nn.Module):
 class FrozenEncoder(Objective):
     """What both tasks share. A stage that does not read the target is the source-only control."""
 
+    size_multiple = 1
+
     def __init__(
         self,
         setup: Setup,

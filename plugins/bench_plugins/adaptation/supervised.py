@@ -24,6 +24,7 @@ class Supervised(Objective):
     ) -> None:
         super().__init__()
         self.net = task_network(setup, **network)
+        self.size_multiple = self.net.size_multiple
         if encoder is not None:
             self.net.encoder.load_state_dict(encoder.state_dict())
         self.translator = None if translator is None else frozen(translator)

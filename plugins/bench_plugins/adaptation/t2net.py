@@ -66,6 +66,7 @@ class T2Net(Objective):
     ) -> None:
         super().__init__()
         self.net = task_network(setup, **network)
+        self.size_multiple = self.net.size_multiple
         self.to_target = translator(network["width"])
         self.image_critic = patch_critic(network["width"], norm=nn.BatchNorm2d, activation=nn.PReLU(), first_bias=False)
         self.feature_critic = feature_critic(self.net.feature_channels, grid)

@@ -21,6 +21,8 @@ def generator(sizes: Sizes, running_statistics: bool) -> ResnetGenerator:
 
 
 class Translator(Objective):
+    size_multiple = ResnetGenerator.size_multiple
+
     def __init__(self, setup: Setup, *, to_target: Sizes, running_statistics: bool) -> None:
         super().__init__()
         self.to_target = generator(to_target, running_statistics)
@@ -31,6 +33,8 @@ class Translator(Objective):
 
 class TwoPathDepth(Objective):
     """GASDA's mean of two depths: of the image, and of its translation to the source's look."""
+
+    size_multiple = TaskNetwork.size_multiple
 
     def __init__(
         self,
@@ -53,6 +57,8 @@ class TwoPathDepth(Objective):
 
 class Segmentation(Objective):
     """`classes` names each output. A scored class gets the largest of its outputs; the others cannot win."""
+
+    size_multiple = TaskNetwork.size_multiple
 
     def __init__(self, setup: Setup, *, net: Sizes, classes: Sequence[str], tanh_logits: bool) -> None:
         super().__init__()

@@ -37,6 +37,7 @@ class Critics(nn.Module):
 
 
 class CoGAN(Objective):
+    size_multiple = 1
     candidates: Tensor
 
     def __init__(

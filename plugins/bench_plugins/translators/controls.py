@@ -1,17 +1,18 @@
 """Translators that learn nothing. They show what a score means."""
 
+from typing import Any
+
 from torch import Tensor
 
 from bench.api import Objective, Setup, View
 from bench.data.fog import add_fog
 
-FOCAL = (0.58, 1.92)  # KITTI's focal length as a share of its width and height, taken for every camera
-
 
 def fogged(view: View, visibility_m: float, airlight: float) -> Tensor:
     """The optical model of Foggy Cityscapes, applied to the view's image."""
     height, width = view["image"].shape[-2:]
-    focal = (FOCAL[0] * width, FOCAL[1] * height)
+    focal_x, focal_y, _ = view["camera"][:, :, None, None, None].unbind(1)
+    focal: Any = (focal_x * width, focal_y * height)  # one pair for each image
     return 2 * add_fog((view["image"] + 1) / 2, view["distance"], focal, visibility_m, airlight) - 1
 
 

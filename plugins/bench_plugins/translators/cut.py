@@ -71,6 +71,8 @@ def patch_loss(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
 
 
 class CUT(Objective):
+    size_multiple = 4
+
     def __init__(
         self,
         setup: Setup,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View
 from bench.nn.adversarial import ImagePool, critic_loss, fooling_loss, patch_critic
 from bench.nn.generator import ResnetGenerator
+from bench.nn.layers import size_multiple
 
 
 class CycleGAN(Objective):
@@ -31,6 +32,7 @@ class CycleGAN(Objective):
         super().__init__()
         self.to_target = self.generator(setup, width, **generator)
         self.to_source = self.generator(setup, width, **generator)
+        self.size_multiple = size_multiple(self.to_target)
         self.target_critic, self.source_critic = patch_critic(width), patch_critic(width)
         self.target_pool, self.source_pool = ImagePool(pool, setup.size), ImagePool(pool, setup.size)
         self.cycle, self.identity, self.d_every, self.lr, self.betas = cycle, identity, d_every, lr, betas

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bench.api import Setup
 from bench.nn.generator import ResnetGenerator
+from bench.nn.layers import size_multiple
 from bench_plugins.translators.cyclegan import CycleGAN
 
 
@@ -38,6 +39,7 @@ class TwoBranches(nn.Module):
     def __init__(self, colour: ResnetGenerator, depth: ResnetGenerator, fusion: str) -> None:
         super().__init__()
         self.colour, self.depth, self.fusion = colour, depth, fusion
+        self.size_multiple = size_multiple(colour, depth)
 
     def forward(self, image: Tensor, guide: Tensor) -> Tensor:
         colour, depth = self.colour.logits(image), self.depth.logits(guide.expand_as(image))

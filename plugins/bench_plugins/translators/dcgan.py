@@ -54,6 +54,7 @@ def latents_like(images: Tensor) -> Tensor:
 
 
 class DCGAN(Objective):
+    size_multiple = 1
     candidates: Tensor
 
     def __init__(self, setup: Setup, *, width: int, inversion_steps: int, lr: float, betas: Sequence[float]) -> None:

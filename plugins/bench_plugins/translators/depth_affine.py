@@ -47,6 +47,8 @@ def shrunk_by_products(values: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 class ColourField(nn.Module):
+    size_multiple = 1
+
     def __init__(self, width: int, blocks: int, grid: Sequence[int], guided: bool) -> None:
         super().__init__()
         self.grid, self.guided = (grid[0], grid[1]), guided

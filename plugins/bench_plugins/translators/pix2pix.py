@@ -56,6 +56,7 @@ class Pix2Pix(Objective):
         super().__init__()
         levels = max(level for level in range(9) if all(side % 2**level == 0 for side in setup.size))
         self.generator = UNet(width, levels)
+        self.size_multiple = 2**levels
         self.critic = patch_critic(width, channels=6, norm=nn.BatchNorm2d)
         self.reconstruction, self.lr, self.betas = reconstruction, lr, betas
 

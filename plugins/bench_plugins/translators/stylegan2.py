@@ -20,6 +20,7 @@ PATH_EVERY, R1_EVERY = 4, 16
 
 
 class StyleGAN2(Objective):
+    size_multiple = 1
     candidates: Tensor
     mean_path: Tensor
 
