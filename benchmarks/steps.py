@@ -8,6 +8,7 @@ Each side gets a batch that is already on the device, warms up, and then times s
 import math
 import statistics
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import click
@@ -18,6 +19,7 @@ from plain import PlainStepper
 from bench.engine.build import build
 from bench.engine.compiling import compiled, compiler_for
 from bench.engine.device import Device
+from bench.engine.heap import keeping_freed_memory
 from bench.engine.rehearsal import noise_feed
 from bench.engine.stepper import Stepper
 
@@ -45,12 +47,13 @@ def measure(config, side, device_name, steps, profile=False):
         compiler = COMPILERS[side] if compiler_for(device, config.steps) else None
         stepper = Stepper(objective, config.recipe, device, compiler)
     period, warm_up, seconds = math.lcm(*(phase.every for phase in stepper.phases)), 4 if device.cuda else 1, []
-    for step in range(warm_up + steps):
-        torch.compiler.cudagraph_mark_step_begin()
-        started = time.perf_counter()
-        stepper(batch, step * period)
-        device.wait()
-        seconds.append(time.perf_counter() - started)
+    with nullcontext() if side == "plain" else keeping_freed_memory():
+        for step in range(warm_up + steps):
+            torch.compiler.cudagraph_mark_step_begin()
+            started = time.perf_counter()
+            stepper(batch, step * period)
+            device.wait()
+            seconds.append(time.perf_counter() - started)
     peak = device.peak_memory_mb() if device.cuda else process_peak_mb()
     if profile:
         with torch.profiler.profile() as profiler:

@@ -1,8 +1,6 @@
 """`bench import`: weights trained elsewhere, as a finished stage. A method's `Importer` says which files it takes."""
 
 import re
-import warnings
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +13,7 @@ from bench.api import Objective
 from bench.data.catalog import is_demo
 from bench.engine.build import build
 from bench.engine.checkpoint import Position
+from bench.engine.torch_files import Unreadable, load_checked
 from bench.engine.trainer import finish
 from bench.errors import BenchError, some, unknown
 from bench.importing import Importer, Network
@@ -81,22 +80,16 @@ class Checkpoint:
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """A state dict, without DataParallel's prefix. No code in the file is run."""
     try:
-        if zipfile.is_zipfile(path):  # torch.load itself does not check the archive's checksums
-            with zipfile.ZipFile(path) as archive:
-                if damaged := archive.testzip():
-                    raise zipfile.BadZipFile(damaged)
-        with warnings.catch_warnings(action="ignore"):
-            state = torch.load(path, map_location="cpu", weights_only=True)
-    except (PermissionError, MemoryError):
-        raise
-    except Exception as error:  # what an unpickler raises depends on where the bytes go wrong
-        if code := re.search(r"GLOBAL ([\w.]+)", str(error)):
+        state = load_checked(path)
+    except Unreadable as error:
+        remedy = "a file of tensors alone, as torch.save(network.state_dict(), FILE) writes it"
+        if error.code:
             raise BenchError(
-                f"{path} holds pickled code ({code[1]}), which is never run. Give a file of tensors alone, as "
-                "torch.save(network.state_dict(), FILE) writes it."
+                f"{path} holds pickled code ({some(error.code)}), which is never run. Give {remedy}."
             ) from error
         raise BenchError(
-            f"{path} ({path.stat().st_size:,} bytes) is cut short, damaged or no PyTorch checkpoint. Fetch it again."
+            f"{path} ({path.stat().st_size:,} bytes) is cut short, damaged or no PyTorch checkpoint of tensors. Fetch "
+            f"it again, or give {remedy}."
         ) from error
     if not isinstance(state, dict) or not state:
         raise BenchError(f"{path} holds no named tensors. Give one network's state dict.")
@@ -134,7 +127,7 @@ def assign(importer: Importer, arguments: Sequence[str]) -> dict[str, Path]:
 
 
 def _role(importer: Importer, argument: str) -> tuple[str | None, Path]:
-    """From ROLE=FILE, or else from the one official name in the file's."""
+    """The role and the file: from ROLE=FILE, or else from the one official name in the file's."""
     roles, path = [*importer.roles, *importer.unused], Path(argument).expanduser()
     if not path.exists() and (given := re.fullmatch(r"(\w+)=(.+)", argument)):
         if (role := next((role for role in roles if role.casefold() == given[1].casefold()), None)) is None:
@@ -229,7 +222,7 @@ def run(
     folder = session.store.folder(config)
     with folder.claim(config):
         if not folder.done:
-            finish(folder, objective, Position(), 0, device, imported=hashes)
+            finish(folder, objective, Position(), device, imported=hashes)
 
     declared = session.registry.methods[name]
     entry = Entry(

@@ -1,15 +1,16 @@
 """What training on a GPU needs, as far as a CPU can show it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.fx import GraphModule
 from torch.overrides import TorchFunctionMode, resolve_name
-from torch.utils._pytree import tree_leaves
 
 from bench.conformance.stages import Subject
 from bench.conformance.training import finite_steps
@@ -35,26 +36,37 @@ def mixed_precision(subject: Subject) -> None:
 
 
 def whole_graph(subject: Subject) -> None:
-    """Only the capture is the objective's doing, so the graph is run as it is, and nothing is generated from it."""
-    from torch._dynamo.exc import TorchDynamoException
+    """Check that each phase is captured as one graph, once. The graph is run as it is: only the capture is checked."""
+    graphs: list[GraphModule] = []
+
+    def capture(graph: GraphModule, _: object) -> Callable[..., Any]:
+        graphs.append(graph)
+        return graph.forward
 
     torch.compiler.reset()
-    trial = Trial(subject.config, CPU, lambda step: torch.compile(step, fullgraph=True, dynamic=False, backend="eager"))
+    trial = Trial(subject.config, CPU, partial(torch.compile, fullgraph=True, dynamic=False, backend=capture))
     try:
         trial.run([0])
-    except TorchDynamoException as error:
+    except Exception as error:  # the compiler's errors have no public class
+        Trial(subject.config).run([0])  # an error that needs no compiler is raised as it is
         place = str(error).partition("from user code:")[2].partition("\n\n")[0].strip().splitlines()[-2:]
         raise Fault(
             f"A phase is not one graph: {str(error).splitlines()[0]}. {' '.join(map(str.strip, place))}\n"
             "Rewrite it with tensor operations, or give its Phase compile=False."
         ) from None
-    try:
-        with torch.compiler.set_stance("fail_on_recompile"):
-            trial.run([1])
-    except RuntimeError as error:
-        if "recompile" not in str(error):
-            raise
-        raise Fault("A phase is compiled anew at each step. Keep the Python values that change in buffers.") from None
+    graphs.clear()
+    trial.run([1])
+    if graphs:
+        raise Fault("A phase is compiled anew at each step. Keep the Python values that change in buffers.")
+
+
+def tensors_in(values: object) -> Iterator[Tensor]:
+    """The tensors among an operation's arguments or results."""
+    if isinstance(values, Tensor):
+        yield values
+    elif isinstance(values, list | tuple | dict):
+        for value in values.values() if isinstance(values, dict) else values:
+            yield from tensors_in(value)
 
 
 class OnDevice(TorchFunctionMode):
@@ -86,7 +98,7 @@ class OnDevice(TorchFunctionMode):
     @staticmethod
     def require_device(name: str, values: object) -> None:
         # A scalar on the CPU mixes with any device.
-        if any(isinstance(value, Tensor) and value.ndim and not value.is_meta for value in tree_leaves(values)):
+        if any(tensor.ndim and not tensor.is_meta for tensor in tensors_in(values)):
             raise Fault(f"`{name}` has a tensor that stays on the CPU. Pass `device=x.device`, or register a buffer.")
 
 

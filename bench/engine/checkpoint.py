@@ -1,22 +1,17 @@
 """Everything that a stage needs to go on from a step, in one file that is replaced whole."""
 
-import pickle
-import zipfile
-import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from bench.engine.device import out_of_memory
 from bench.engine.stepper import Stepper
+from bench.engine.torch_files import Unreadable, load_checked
 from bench.errors import BenchError
 from bench.schema.records import FORMAT
 from bench.support.console import notice
 from bench.support.files import atomic
-
-DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError, RuntimeError, KeyError, ValueError)
 
 
 @dataclass
@@ -27,7 +22,7 @@ class Position:
 
 
 def save(path: Path, stepper: Stepper, position: Position) -> None:
-    """All ranks call this together, and rank 0 writes."""
+    """Write the checkpoint. All ranks call this together, and rank 0 writes."""
     state = stepper.state()
     if not stepper.ranks.leads:
         return
@@ -58,15 +53,10 @@ def restore(path: Path, stepper: Stepper) -> Position:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with zipfile.ZipFile(path) as archive:  # torch.load itself does not check the archive's checksums
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(f"bad checksum of {damaged}")
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = load_checked(path)
         if state["format"] > FORMAT:
             raise BenchError(f"{path} has format {state['format']}, newer than this version's {FORMAT}. Upgrade bench.")
-    except DAMAGE as error:
-        if out_of_memory(error):
-            raise
+    except (Unreadable, PermissionError, KeyError) as error:
         raise _damaged(path, error) from error
     return state
 

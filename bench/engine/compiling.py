@@ -23,7 +23,8 @@ def compiler_for(device: Device, steps: int) -> Callable[[Losses], Losses] | Non
 def works(where: torch.device) -> bool:
     """Compile and run one small kernel, and say why if that fails. Nothing less shows that all the tools are there."""
     try:
-        compiled(lambda values: values.sin() + 1)(torch.zeros(8, device=where)).cpu()
+        probe = compiled(lambda values: values.sin() + float(torch.compiler.is_compiling()))
+        return bool(probe(torch.zeros(8, device=where)).all())  # false under TORCH_COMPILE_DISABLE=1
     except Exception as error:  # the compilers' errors share no base class
         reason = str(error).strip().partition("\n")[0]
         notice(
@@ -31,4 +32,3 @@ def works(where: torch.device) -> bool:
             "It needs Triton and a card that Triton supports, a C compiler, and Python's headers (python3-dev)."
         )
         return False
-    return True

@@ -27,8 +27,6 @@ WIDE, MIN_TILES = 64, 32  # with fewer channels or tiles, Winograd's transforms 
 THIN = 4  # channels
 LARGE = 2**20  # values in one image's input and output, from which the standard weight gradient misses the cache
 BAND_VALUES = 2**18
-AMD = torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-ONEDNN_FROM = 2**14  # values in a matrix
 CHUNK_TILES = 512  # images are taken together until they have about this many tiles, which still fit the cache
 
 
@@ -61,7 +59,7 @@ class RowMixer:
 
 
 class _Mix(torch.autograd.Function):
-    """Differentiable, so that a gradient penalty can pass through the convolution's own backward pass."""
+    """A RowMixer's product, differentiable so that a gradient penalty can pass through a convolution's backward."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, mixer: RowMixer) -> Tensor:
@@ -128,14 +126,6 @@ def to_pixels(mixer: RowMixer, points: Tensor, height: int, width: int) -> Tenso
     return (mixer @ points.flatten(0, 1)).unflatten(0, (-1, height, width)).permute(0, 3, 1, 2)
 
 
-def products(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right`. On AMD's processors, oneDNN multiplies twice as fast as MKL; it has no derivative."""
-    if not AMD or torch.is_grad_enabled() or right[0].numel() < ONEDNN_FROM:
-        return left @ right
-    linear = torch.ops.mkldnn._linear_pointwise  # very slow unless both matrices are dense
-    return torch.stack([linear(a, b.T, None, "none", [], "") for a, b in zip(left, right, strict=True)])
-
-
 def kernel_points(weight: Tensor) -> Tensor:
     """K x C x k x k to 36 x K x C."""
     taps = weight.permute(2, 3, 0, 1).reshape(weight.shape[2] ** 2, -1)
@@ -151,7 +141,7 @@ def joined(parts: list[Tensor]) -> Tensor:
 
 
 class _Winograd(torch.autograd.Function):
-    """The transformed input and weights are several times their size, so the backward pass makes them again."""
+    """Winograd's convolution. The transformed input and weights are large, so the backward pass makes them again."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, rows: Axis, columns: Axis) -> Tensor:
@@ -161,9 +151,7 @@ class _Winograd(torch.autograd.Function):
         for part in chunks(x, rows, columns):
             (tile_input, _), (_, untile_output) = mixers(len(part), rows, columns)
             parts.append(
-                to_pixels(
-                    untile_output, products(to_points(tile_input, part), kernels.mT), rows.outputs, columns.outputs
-                )
+                to_pixels(untile_output, to_points(tile_input, part) @ kernels.mT, rows.outputs, columns.outputs)
             )
         output = joined(parts).detach()  # not a view, so that an in-place activation may follow
         return output if bias is None else output.add_(bias[:, None, None])
@@ -178,9 +166,9 @@ class _Winograd(torch.autograd.Function):
             (tile_input, untile_input), (tile_output, _) = mixers(len(part), rows, columns)
             points = to_points(tile_output, part_gradient)
             if wants_input:
-                for_input.append(to_pixels(untile_input, products(points, kernels), rows.length, columns.length))
+                for_input.append(to_pixels(untile_input, points @ kernels, rows.length, columns.length))
             if wants_weight:
-                share = products(points.mT, to_points(tile_input, part))
+                share = points.mT @ to_points(tile_input, part)
                 for_kernels = share if for_kernels is None else for_kernels.add_(share)
         for_weight = None
         if for_kernels is not None:
@@ -222,7 +210,7 @@ def weight_gradient(x: Tensor, gradient: Tensor, kernel: int, stride: int, paddi
 
 
 class _Direct(torch.autograd.Function):
-    """`extra` is the output padding of a transposed convolution, and None for a plain one."""
+    """A convolution with the banded weight gradient. `extra` is a transposed one's output padding, or else None."""
 
     @staticmethod
     def forward(
@@ -268,7 +256,7 @@ class _OneSlope(torch.autograd.Function):
 
 
 def applies(x: Tensor) -> bool:
-    """Traced, exported and mixed-precision code gets the standard kernels."""
+    """Whether these kernels may take the input. Traced, exported and mixed-precision code gets the standard ones."""
     if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
         return False
     return type(x) is Tensor and x.is_cpu and x.dtype == torch.float32 and x.ndim == 4 and x.numel() > 0
@@ -307,6 +295,11 @@ class InstanceNorm(nn.GroupNorm):
 class PReLU(nn.PReLU):
     def forward(self, x: Tensor) -> Tensor:
         return _OneSlope.apply(x, self.weight) if applies(x) else super().forward(x)
+
+
+def is_accelerated(network: nn.Module) -> bool:
+    """Whether `accelerate` has replaced the class of any of its layers."""
+    return any(isinstance(layer, Conv2d | ConvTranspose2d | InstanceNorm | PReLU) for layer in network.modules())
 
 
 def accelerate(network: nn.Module) -> None:

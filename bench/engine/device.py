@@ -1,8 +1,6 @@
 """Where and how a stage computes. None of it is part of a stage's id."""
 
-import ctypes
 import os
-import platform
 import re
 from dataclasses import dataclass
 from typing import TypeVar
@@ -47,7 +45,6 @@ class Device:
         """CUDA if present, in bfloat16 if the card has it; otherwise the CPU in float32."""
         where = locate(name)
         if where.type == "cpu":
-            _keep_freed_memory()
             return cls(where, precision or "float32")
         torch.cuda.set_device(where)
         torch.backends.cudnn.benchmark = True
@@ -66,9 +63,14 @@ class Device:
         return torch.autocast("cuda" if self.cuda else "cpu", torch.bfloat16, enabled=self.precision == "bfloat16")
 
     def place(self, module: M) -> M:
+        """Move a module here, with its 2-D kernels and maps channels-last. On a CPU it gets the faster kernels."""
         if self.where.type == "cpu":
             accelerate(module)
-        return module.to(self.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module.to(self.where)
+        for tensor in (*module.parameters(), *module.buffers()):
+            if tensor.ndim == 4:  # `Module.to` would try the same on a Conv3d's kernel, and fail
+                tensor.data = tensor.data.to(memory_format=torch.channels_last)
+        return module
 
     def send(self, array: np.ndarray) -> Tensor:
         """Copy to the device without waiting for it."""
@@ -96,13 +98,5 @@ class Device:
             torch.cuda.reset_peak_memory_stats(self.where)
 
     def peak_memory_mb(self) -> float | None:
-        """Of the tensors on a GPU. None on a CPU, where the process's peak depends on what it did before."""
+        """The peak of the tensors on a GPU. None on a CPU, where the process's peak depends on what it did before."""
         return torch.cuda.max_memory_allocated(self.where) / 1e6 if self.cuda else None
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and every step would then page its activations in afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mappings = -1, -4
-        for option, size in (trim_threshold, 2**31 - 1), (most_mappings, 0):
-            ctypes.CDLL(None).mallopt(option, size)

@@ -102,10 +102,11 @@ class Ranks:
         with _talking():
             dist.all_reduce(flat, group=self.group)
         means = flat.div_(self.size).split([tensor.numel() for tensor in tensors])
-        torch._foreach_copy_(list(tensors), [mean.view(t.shape) for mean, t in zip(means, tensors, strict=True)])
+        for tensor, mean in zip(tensors, means, strict=True):
+            tensor.copy_(mean.view(tensor.shape))
 
     def average_gradients(self, parameters: Sequence[nn.Parameter]) -> None:
-        """A parameter that no rank used keeps having no gradient, so that Adam leaves it alone."""
+        """Average the gradients over the ranks. A parameter that none used gets none, so that Adam leaves it alone."""
         if self.size == 1:
             return
         used = self.highest(*(parameter.grad is not None for parameter in parameters))

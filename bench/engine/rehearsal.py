@@ -11,6 +11,7 @@ from bench.engine import distributed, gpus
 from bench.engine.build import build
 from bench.engine.device import Device
 from bench.engine.feed import Feed
+from bench.engine.heap import keeping_freed_memory
 from bench.engine.stepper import Stepper
 from bench.engine.trainer import memory_errors
 from bench.schema.records import StageConfig
@@ -54,7 +55,8 @@ def seconds_per_step(config: StageConfig, device: Device) -> float:
     It is 0 for a stage so short that timing it would take as long as training it.
     """
     try:
-        return _timed(config, device)
+        with keeping_freed_memory():
+            return _timed(config, device)
     finally:
         gpus.release_memory()
 

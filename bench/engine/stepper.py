@@ -36,6 +36,8 @@ def pieces(batch: Batch, size: int, piece: int) -> Iterator[tuple[Batch, float]]
 
 
 class Stepper:
+    """Places an objective on its device, builds its optimisers, and runs one step at each call."""
+
     def __init__(
         self,
         objective: Objective,
@@ -54,6 +56,7 @@ class Stepper:
             [compiler(losses) if compiler and phase.compile else losses for losses in phase.losses]
             for phase in self.phases
         ]
+        self.compiled = compiler is not None and any(phase.compile for phase in self.phases)
         self._active: Phase | None = None
         objective.requires_grad_(False)
 
@@ -114,7 +117,7 @@ class Stepper:
         return dict(self.objective.named_parameters()) | dict(self.objective.named_buffers())
 
     def state(self) -> dict[str, Any]:
-        """All ranks call this together, and rank 0 gets the whole: ranks differ only in their buffers."""
+        """What a checkpoint holds. All ranks call this together, and rank 0 gets the other ranks' buffers too."""
         return {
             "other_ranks": self.ranks.others(dict(self.objective.named_buffers())),
             "tensors": {name: value.detach() for name, value in self.tensors().items()},
@@ -122,7 +125,7 @@ class Stepper:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """A rank that the saved run did not have starts from the buffers of one that it had."""
+        """Load a `state`. A rank that the saved run did not have starts from the buffers of one that it had."""
         buffers: list[dict[str, Tensor]] = [{}, *state.get("other_ranks", [])]
         tensors = state["tensors"] | buffers[self.ranks.rank % len(buffers)]
         with torch.no_grad():

@@ -18,6 +18,7 @@ from bench.engine.compiling import compiler_for
 from bench.engine.device import Device, out_of_memory
 from bench.engine.distributed import ALONE, Ranks
 from bench.engine.feed import Feed
+from bench.engine.heap import keeping_freed_memory
 from bench.engine.monitor import Monitor, diverged
 from bench.engine.preview import preview
 from bench.engine.stepper import Stepper
@@ -50,8 +51,7 @@ def train(job: Job, store: Store, device: Device) -> None:
             with progress_bar() as bar:
                 _loop(folder, feed, stepper, position, Monitor(config, folder, position, bar))
             notice(f"Trained {folder.path.name} in {duration(position.seconds)}.")
-        parameters = sum(parameter.numel() for parameter in stepper.parameters)
-        finish(folder, stepper.objective, position, parameters, device, world_size=ranks.size)
+        finish(folder, stepper.objective, position, device, stepper)
 
 
 def assist(job: Job, store: Store, device: Device, ranks: Ranks) -> None:
@@ -82,26 +82,23 @@ def finish(
     folder: StageFolder,
     objective: Objective,
     position: Position,
-    parameters: int,
     device: Device,
+    stepper: Stepper | None = None,
     imported: dict[str, str] | None = None,
-    world_size: int = 1,
 ) -> None:
+    """Store the weights, and then the record that marks the stage as done."""
     save_weights(objective, folder.weights)
-    folder.finish(
-        provenance.record(folder, position, parameters, device, world_size).model_copy(
-            update={"imported": imported or {}}
-        )
-    )
+    folder.finish(provenance.record(folder, position, device, stepper, imported or {}))
 
 
 def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position, monitor: Monitor | None) -> None:
-    """Every rank runs this. Only rank 0 has a monitor, and its clock says when to save."""
+    """Step to the end, on every rank. Only rank 0 has a monitor, and its clock says when to save."""
     config, ranks = feed.config, stepper.ranks
     if ranks.broadcast(position.step) != position.step:
         raise BenchError(f"It sees another {folder.checkpoint} than rank 0. All nodes must share the results folder.")
     ranks.start_equal(stepper.objective)
-    with _stop_requests(patient=ranks.size > 1) as requests, without_tf32:  # for the augmentation too
+    # TF32 is off for the augmentation too.
+    with _stop_requests(patient=ranks.size > 1) as requests, without_tf32, keeping_freed_memory():
         origin = time.monotonic() - position.seconds
         next_save = position.seconds + CHECKPOINT_SECONDS
         while position.step < config.steps:
@@ -134,7 +131,7 @@ def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position,
 
 
 def _check_weights(config: StageConfig, stepper: Stepper, position: Position) -> None:
-    """A gradient can overflow while its loss is finite, and must not replace a good checkpoint."""
+    """Refuse to save weights that are not finite. A gradient can overflow while its loss does not."""
     tensors = stepper.tensors()
     finite = torch.stack([value.isfinite().all() for value in tensors.values()]).tolist()
     if not all(finite):

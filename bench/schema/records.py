@@ -116,6 +116,10 @@ class Run(Record):
     device: str
     precision: str
     world_size: int = 1
+    compiled: bool | None = None
+    """Whether any of its losses went through torch.compile."""
+    cpu_kernels: bool | None = None
+    """Whether layers trained with bench's own CPU kernels in place of PyTorch's. Both are None if not recorded."""
     commit: str | None = None
     versions: dict[str, str] = Field(default_factory=dict)
     imported: dict[str, str] = Field(default_factory=dict)

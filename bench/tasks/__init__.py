@@ -3,6 +3,7 @@
 from typing import Any
 
 from bench.api import Setup
+from bench.registry import lookup
 from bench.tasks.depth import DepthNetwork
 from bench.tasks.network import TaskNetwork, task_encoder
 from bench.tasks.segmentation import SegmentationNetwork
@@ -17,4 +18,4 @@ NETWORKS: dict[str, type[DepthNetwork | SegmentationNetwork]] = {
 
 def task_network(setup: Setup, *, task: str, **settings: Any) -> TaskNetwork:
     """The network for the settings that a supervised stage is given."""
-    return NETWORKS[task](setup, **settings)
+    return lookup("task network", task, NETWORKS)(setup, **settings)

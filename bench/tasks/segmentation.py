@@ -13,8 +13,14 @@ from bench.tasks.depth import masked_mean
 from bench.tasks.network import TaskNetwork
 
 
+def cross_entropy(logits: Tensor, label: Tensor, weight: Tensor | float = 1) -> Tensor:
+    """The mean over the labelled pixels of each one's cross-entropy times its weight, and 0 if there are none."""
+    errors = F.cross_entropy(logits, label, ignore_index=IGNORE, reduction="none")
+    return masked_mean(weight * errors, label != IGNORE)
+
+
 class SegmentationNetwork(TaskNetwork):
-    """`tanh_logits` squashes the logits as DACL's code does, which keeps every probability far below 1."""
+    """Predicts logits. `tanh_logits` squashes them as DACL's code does, which keeps every probability far below 1."""
 
     def __init__(self, setup: Setup, *, tanh_logits: bool, **network: Any) -> None:
         super().__init__(setup, len(setup.classes), **network)
@@ -27,7 +33,5 @@ class SegmentationNetwork(TaskNetwork):
         terms = []
         for output in outputs:
             stride = view["label"].shape[-1] // output.shape[-1]
-            label = view["label"][:, ::stride, ::stride]
-            errors = F.cross_entropy(output, label, ignore_index=IGNORE, reduction="none")
-            terms.append(masked_mean(errors, label != IGNORE))
+            terms.append(cross_entropy(output, view["label"][:, ::stride, ::stride]))
         return torch.stack(terms).sum()

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision
+from bench.nn.ema import ema_update
 from bench.nn.layers import initialise
 from bench.tasks import task_encoder
 
@@ -75,13 +76,8 @@ class Contrast(Objective):
         self.register_buffer("queue", F.normalize(torch.randn(length, dimensions)), persistent=False)
         self.register_buffer("queued_frames", torch.full((length,), -1), persistent=False)
         self.register_buffer("written", torch.zeros((), dtype=torch.long), persistent=False)
-        self.negatives, self.temperature, self.momentum, self.lr, self.betas = (
-            negatives,
-            temperature,
-            momentum,
-            lr,
-            betas,
-        )
+        self.negatives, self.temperature, self.momentum = negatives, temperature, momentum
+        self.lr, self.betas = lr, betas
 
     def phases(self) -> list[Phase]:
         return [Phase([self.losses], [Adam(self.query, lr=self.lr, betas=self.betas)])]
@@ -99,7 +95,7 @@ class Contrast(Objective):
         return Step({"contrast": loss}, {"keys": key, "frames": view["index"]})
 
     def after_step(self, batch: Batch) -> None:
-        torch._foreach_lerp_(list(self.key.parameters()), list(self.query.parameters()), 1 - self.momentum)
+        ema_update(self.key, self.query, self.momentum)
         keys, frames = batch.kept["keys"][-len(self.queue) :], batch.kept["frames"][-len(self.queue) :]
         slots = (self.written + torch.arange(len(keys), device=keys.device)) % len(self.queue)
         self.queue.index_copy_(0, slots, keys)

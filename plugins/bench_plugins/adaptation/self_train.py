@@ -16,7 +16,9 @@ from torch import Tensor, nn
 
 from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision
 from bench.data.dataset import IGNORE
+from bench.nn.ema import ema_update
 from bench.tasks.depth import masked_mean
+from bench.tasks.segmentation import cross_entropy
 
 TYPICAL_DEPTH_M = 15.0  # where an untrained head starts
 
@@ -167,10 +169,6 @@ class Depth(FrozenEncoder):
         return TYPICAL_DEPTH_M * self.outputs(view["image"]).exp()
 
 
-def cross_entropy(logits: Tensor, label: Tensor, weight: Tensor | float = 1) -> Tensor:
-    return masked_mean(weight * F.cross_entropy(logits, label, ignore_index=IGNORE, reduction="none"), label != IGNORE)
-
-
 def half_the_classes(label: Tensor) -> Tensor:
     """For each image, the positions whose class is in a random half. Masks are as coarse as the features."""
     chosen = torch.rand(len(label), IGNORE + 1, device=label.device) < 0.5
@@ -203,7 +201,7 @@ class Segmentation(FrozenEncoder):
         return losses
 
     def after_step(self, batch: Batch) -> None:
-        torch._foreach_lerp_(list(self.teacher.parameters()), list(self.head.parameters()), 1 - self.momentum)
+        ema_update(self.teacher, self.head, self.momentum)
 
     def predict(self, view: View) -> Tensor:
         return self.outputs(view["image"])

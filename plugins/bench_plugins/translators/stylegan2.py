@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen
 from bench.nn.adversarial import as_fake, as_real
+from bench.nn.ema import ema_update
 from bench_plugins.translators.inversion import CANDIDATES, invert, resized, square_side
 from bench_plugins.translators.stylegan2_networks import Critic, Generator
 
@@ -45,7 +46,7 @@ class StyleGAN2(Objective):
         self.average = frozen(copy.deepcopy(self.generator))
         self.register_buffer("candidates", torch.randn(CANDIDATES, self.generator.latent))
         self.register_buffer("mean_path", torch.zeros(()), persistent=False)
-        self.averaging = 1 - 0.5 ** (setup.batch / max(half_life, 1))
+        self.momentum = 0.5 ** (setup.batch / max(half_life, 1))
         self.mixing, self.gamma, self.path_length = mixing, gamma, path_length
         self.inversion_steps, self.lr, self.betas = inversion_steps, lr, betas
 
@@ -98,7 +99,7 @@ class StyleGAN2(Objective):
         return Step({"r1": R1_EVERY * self.gamma / 2 * slopes.square().sum((1, 2, 3)).mean()})
 
     def after_step(self, batch: Batch) -> None:
-        torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), self.averaging)
+        ema_update(self.average, self.generator, self.momentum)
 
     def predict(self, view: View) -> Tensor:
         def picture(w: Tensor) -> Tensor:
