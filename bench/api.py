@@ -123,6 +123,13 @@ class Objective(nn.Module):
         raise NotImplementedError
 
 
+def require_at_least(least: int, **settings: int) -> None:
+    """Refuse a count that no network can be built from, as in `require_at_least(1, width=width)`."""
+    for name, value in settings.items():
+        if value < least:
+            raise BenchError(f"{name}={value} is too small. Give {least} or more.")
+
+
 def frozen(module: M) -> M:
     """Fix a module's parameters and its normalisation statistics."""
     return module.requires_grad_(False).eval()

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from bench import load as load_model
 from bench.data import demo
 from bench.engine.build import load
 from bench.pipeline import evaluation
@@ -158,6 +159,14 @@ def test_segmentation_merges_trees_into_vegetation(bench, results):
     bench("import", "dacl", "best_net_Seg_S.pth")
     expected = torch.stack([outputs[name] for name in KITTI_CLASSES], 1)
     torch.testing.assert_close(predicted(results), expected, atol=1e-4, rtol=0)
+
+
+def test_load_gives_the_imported_weights_at_their_scored_size(bench, results):
+    save("best_net_Seg_S.pth", "unet", 14)
+    bench("import", "dacl", "best_net_Seg_S.pth")
+    model, store = load_model("dacl", results=results), Store(results)
+    assert not model.full_resolution
+    torch.testing.assert_close(model.predictor.objective.state_dict(), load(model.config, store).state_dict())
 
 
 def test_the_id_follows_contents_and_roles_but_not_names(bench, results, gasda_depth):

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bench.api import require_at_least
 from bench.nn.layers import initialise, instance_norm
 
 
@@ -50,6 +51,7 @@ class ImagePool(nn.Module):
 
     def __init__(self, capacity: int, size: tuple[int, int]) -> None:
         super().__init__()
+        require_at_least(0, pool=capacity)
         self.register_buffer("images", torch.zeros(capacity, 3, *size), persistent=False)
         self.register_buffer("seen", torch.zeros(1, dtype=torch.long), persistent=False)
 

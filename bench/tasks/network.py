@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from bench.api import Setup, View
+from bench.api import Setup, View, require_at_least
 from bench.errors import BenchError
 from bench.nn.unet import Decoder, Encoder
 
 
 def task_encoder(setup: Setup, *, width: int, backbone: str, pretrained: bool) -> nn.Module:
     """The papers' encoder or a timm network. Its last map has 8 x `width` channels."""
+    require_at_least(2, width=width)
     if width % 2:
         raise BenchError(f"width={width} is odd. The task network needs an even width.")
     if backbone == "unet":

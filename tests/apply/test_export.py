@@ -1,3 +1,4 @@
+import logging
 import subprocess
 import sys
 
@@ -49,3 +50,21 @@ def test_an_existing_file_or_an_unknown_type_is_refused(bench, tmp_path):
     (tmp_path / "a.onnx").touch()
     assert "--overwrite" in bench("export", "identity", tmp_path / "a.onnx", fails=True).output
     assert ".pt2" in bench("export", "identity", tmp_path / "a.pth", fails=True).output
+
+
+@pytest.mark.parametrize("method", ["physical-fog", "flat-road"])
+def test_onnx_takes_the_camera_from_each_pictures_shape(bench, results, scene, tmp_path, method):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    logging.disable(logging.INFO)
+    try:
+        bench("export", method, tmp_path / "a.onnx")
+        assert logging.root.manager.disable == logging.INFO
+    finally:
+        logging.disable(logging.NOTSET)
+    session, model = onnxruntime.InferenceSession(tmp_path / "a.onnx"), model_of(results, method)
+    for size in (40, 160), (160, 40):
+        photo, depth = scene(*size), np.full(size, 30, np.float32)
+        given = {"image": as_input(photo), "inverse_depth": 1 / depth[None, None]}
+        (result,) = session.run(None, {one.name: given[one.name] for one in session.get_inputs()})
+        expected = model(photo, depth)
+        assert np.abs(result - (as_input(expected) if method == "physical-fog" else expected)).max() < 0.6 / 255

@@ -139,3 +139,48 @@ def test_fault_is_found(monkeypatch, name):
     assert message in (fault or "")
     if check == "stays on the device":
         assert f"{__file__}:" in fault
+
+
+OWN_TASK = """
+classes:
+  harbour: {water: null, boat: null, quay: null}
+tasks:
+  harbour: {kind: classes, classes: harbour, source: marina, target: port}
+methods:
+  boats:
+    label: Boats
+    tasks:
+      harbour:
+        supervision: source labels
+        stages:
+          boats:
+            objective: boats:Boats
+            supervised: true
+            reads: {source: [image]}
+            settings: {size: [32, 32], batch: 2, steps: 10, outputs: 3}
+"""
+BOATS = """
+from torch import nn
+from bench.api import Adam, Objective, Phase, Step
+from bench.tasks.segmentation import cross_entropy
+
+class Boats(Objective):
+    def __init__(self, setup, *, outputs):
+        super().__init__()
+        self.net = nn.Conv2d(3, outputs, 1)
+
+    def phases(self):
+        return [Phase([self.losses], [Adam(self, lr=0.01, betas=(0.9, 0.99))])]
+
+    def losses(self, batch):
+        return Step({"task": cross_entropy(self.predict(batch.source), batch.source["label"])})
+
+    def predict(self, view):
+        return self.net(view["image"])
+"""
+
+
+def test_a_plugins_own_task_is_checked_in_its_own_classes(bench, workshop):
+    workshop.install("boats", BOATS, OWN_TASK)
+    assert "passes all" in bench("plugin", "check", "boats").output
+    assert "2 x 3 x H x W" in bench("plugin", "check", "boats", "--set", "outputs=12", fails=True).output

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision, require_at_least
 from bench.nn.ema import ema_update
 from bench.nn.layers import initialise
 from bench.tasks import task_encoder
@@ -69,6 +69,8 @@ class Contrast(Objective):
         **encoder: Any,
     ) -> None:
         super().__init__()
+        require_at_least(1, queue=queue, dimensions=dimensions, head_layers=head_layers)
+        require_at_least(0, negatives=negatives)
         self.translator = frozen(translator)
         self.query = Embedding(task_encoder(setup, **encoder), 8 * encoder["width"], dimensions, head_layers)
         self.key = copy.deepcopy(self.query).requires_grad_(False)  # its batch norm stays in training mode

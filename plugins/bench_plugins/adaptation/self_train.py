@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision, require_at_least
 from bench.data.dataset import IGNORE
 from bench.nn.ema import ema_update
 from bench.tasks.depth import masked_mean
@@ -103,6 +103,7 @@ class FrozenEncoder(Objective):
         from bench.nn.backbone import Backbone  # timm takes seconds to import
 
         super().__init__()
+        require_at_least(2, width=width)
         self.encoder = frozen(Backbone(backbone, setup.size, pretrained and setup.fresh))
         self.patch = min(self.encoder.stride, 16)
         channels = sum(self.encoder.channels)

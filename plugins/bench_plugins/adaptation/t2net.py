@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, require_at_least
 from bench.nn import unet
 from bench.nn.adversarial import ImagePool, critic_loss, fooling_loss, patch_critic
 from bench.nn.layers import initialise, reflected_conv
@@ -65,6 +65,7 @@ class T2Net(Objective):
         **network: Any,
     ) -> None:
         super().__init__()
+        require_at_least(1, grid=min(grid), d_every=d_every)
         self.net = task_network(setup, **network)
         self.size_multiple = self.net.size_multiple
         self.to_target = translator(network["width"])

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, full_precision
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, full_precision, require_at_least
 from bench.nn.adversarial import critic_loss, fooling_loss
 from bench.nn.generator import Residual
 from bench.nn.layers import Blur, Reflect, initialise, instance_norm, reflected_conv
@@ -85,6 +85,7 @@ class CUT(Objective):
         betas: Sequence[float],
     ) -> None:
         super().__init__()
+        require_at_least(1, width=width, patches=patches)
         self.generator, self.critic, wide = Generator(width, blocks), critic(width), 4 * width
         heads = (
             nn.Sequential(nn.Linear(c, wide), nn.ReLU(), nn.Linear(wide, wide)) for c in self.generator.taps.values()

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, require_at_least
 from bench.nn.adversarial import ImagePool, critic_loss, fooling_loss, patch_critic
 from bench.nn.generator import ResnetGenerator
 from bench.nn.layers import size_multiple
@@ -30,6 +30,7 @@ class CycleGAN(Objective):
         **generator: Any,
     ) -> None:
         super().__init__()
+        require_at_least(1, width=width, d_every=d_every)
         self.to_target = self.generator(setup, width, **generator)
         self.to_source = self.generator(setup, width, **generator)
         self.size_multiple = size_multiple(self.to_target)

@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, require_at_least
 from bench.nn.adversarial import as_fake, as_real
 from bench.nn.layers import initialise
 from bench_plugins.translators.inversion import CANDIDATES, invert, resized, square_side
@@ -19,6 +19,7 @@ LATENT = 100
 
 def widths(width: int, side: int) -> list[int]:
     """From the 4x4 map outwards. A larger picture adds narrower levels."""
+    require_at_least(1, width=width)
     return [max(8 * width >> level, 1) for level in range(side.bit_length() - 3)]
 
 

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Setup, View, full_precision
+from bench.api import Setup, View, full_precision, require_at_least
 from bench_plugins.translators.cyclegan import CycleGAN
 
 # Within these bounds every transform keeps the sign of contrast and can be undone, so no object is lost or inverted.
@@ -85,6 +85,7 @@ class DepthAffine(CycleGAN):
     full_resolution = True
 
     def generator(self, setup: Setup, width: int, blocks: int, **design: Any) -> nn.Module:
+        require_at_least(1, stride=design["stride"])
         return ColourField(width, blocks, [max(side // design["stride"], 1) for side in setup.size], setup.guided)
 
     def predict(self, view: View) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, require_at_least
 from bench.nn.adversarial import as_fake, as_real, patch_critic
 from bench.nn.layers import initialise
 from bench_plugins.translators.controls import fogged
@@ -54,6 +54,7 @@ class UNet(nn.Module):
 class Pix2Pix(Objective):
     def __init__(self, setup: Setup, *, width: int, reconstruction: float, lr: float, betas: Sequence[float]) -> None:
         super().__init__()
+        require_at_least(1, width=width)
         levels = max(level for level in range(9) if all(side % 2**level == 0 for side in setup.size))
         self.generator = UNet(width, levels)
         self.size_multiple = 2**levels

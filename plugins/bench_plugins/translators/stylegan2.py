@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, require_at_least
 from bench.nn.adversarial import as_fake, as_real
 from bench.nn.ema import ema_update
 from bench_plugins.translators.inversion import CANDIDATES, invert, resized, square_side
@@ -41,6 +41,7 @@ class StyleGAN2(Objective):
         betas: Sequence[float],
     ) -> None:
         super().__init__()
+        require_at_least(1, width=width, mapping_layers=mapping_layers)
         side = square_side(setup.size)
         self.generator, self.critic = Generator(side, width, mapping_layers), Critic(side, width, group)
         self.average = frozen(copy.deepcopy(self.generator))
