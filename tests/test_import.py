@@ -182,8 +182,8 @@ def test_the_id_follows_contents_and_roles_but_not_names(bench, results, gasda_d
 def test_it_is_scored_and_tabled_like_any_run(bench, results, gasda_depth):
     assert "imported weights" in bench("import", "gasda", *GASDA, "--test", "demo").stdout
     store = Store(results)
-    (entry,) = store.entries()
-    assert (entry.preset, entry.benchmark) == ("imported", "kitti-depth")
+    entry, stereo = sorted(store.entries(), key=lambda entry: entry.benchmark)
+    assert (entry.preset, entry.benchmark, stereo.benchmark) == ("imported", "kitti-depth", "kitti-stereo")
     bench("table", "kitti-depth", "--protocol", "no-crop")
     assert {score.protocol for score in store.scores(store.stored(entry))} == {"default", "no-crop"}
     save(GASDA[0], "unet", 1, width=2)
