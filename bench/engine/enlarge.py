@@ -84,8 +84,20 @@ def carried(fitted: Tensor, image: Tensor) -> Tensor:
 
 
 def carried_to_photo(fitted: Tensor, photo: np.ndarray) -> np.ndarray:
-    """`carried` on uint8 H x W x 3. The map is brought to that range first, which spares passes over the photo."""
-    gain, offset = fitted[:, :1], fitted[:, 1:]
-    levels = torch.cat([gain, 127.5 * (offset + 1 - gain) + 0.5], 1).contiguous()
-    image = torch.tensor(photo, device=fitted.device).permute(2, 0, 1).contiguous()[None]
-    return torch.stack(carried(levels, image.float())[0].clamp_(0, 255).byte().unbind(), -1).cpu().numpy()
+    """`carried` on uint8 H x W x 3.
+
+    The map is brought to that range first, which spares passes over the photo. It goes one channel at a time, since
+    the allocator would page the whole of a large photo's floats in afresh for every frame.
+    """
+    gain, offsets = fitted[:, :1], fitted[:, 1:]
+    offsets = 127.5 * (offsets + 1 - gain) + 0.5
+
+    def enlarged(plane: Tensor) -> Tensor:
+        return F.interpolate(plane[None, None].contiguous(), photo.shape[:2], mode="bilinear")[0, 0]
+
+    gain, channels = enlarged(gain[0, 0]), torch.tensor(photo, device=fitted.device).unbind(2)
+    planes = [
+        enlarged(offset).addcmul_(gain, channel).clamp_(0, 255).byte()
+        for offset, channel in zip(offsets[0], channels, strict=True)
+    ]
+    return torch.stack(planes, -1).cpu().numpy()

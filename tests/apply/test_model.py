@@ -10,6 +10,7 @@ from bench.engine.predictor import Predictor
 from bench.pipeline.session import Session
 from bench.planning import runs
 from bench.planning.selection import Selection
+from bench.schema.data import KITTI_CAMERA
 
 
 def loaded(results, method, task=None, full_resolution=False):
@@ -62,6 +63,13 @@ def test_detail_that_the_network_never_saw_comes_through_at_its_contrast(trained
 
     assert np.abs(result - (kept * photo + (1 - kept) * 204)).mean() < error
     assert (result[:, ::2] - result[:, 1::2]).mean() == pytest.approx(20 * kept.mean(), rel=0.25)
+
+
+def test_predict_takes_the_camera_from_the_dataset(bench, tmp_path):
+    bench("predict", "flat-road", "demo", tmp_path / "out", "--format", "npy", "--no-previews")
+    depth = np.load(next((tmp_path / "out").rglob("*.npy")))
+    below_horizon = (len(depth) - 0.5) / len(depth) - KITTI_CAMERA.horizon
+    assert depth[-1, 0] == pytest.approx(KITTI_CAMERA.focal_y * 1.65 / below_horizon)
 
 
 def test_steadying_damps_jitter_and_forgets_at_a_cut(scene):
