@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from bench import load as load_model
 from bench.data import demo
 from bench.engine.build import load
 from bench.pipeline import evaluation
@@ -160,6 +161,14 @@ def test_segmentation_merges_trees_into_vegetation(bench, results):
     torch.testing.assert_close(predicted(results), expected, atol=1e-4, rtol=0)
 
 
+def test_load_gives_the_imported_weights_at_their_scored_size(bench, results):
+    save("best_net_Seg_S.pth", "unet", 14)
+    bench("import", "dacl", "best_net_Seg_S.pth")
+    model, store = load_model("dacl", results=results), Store(results)
+    assert not model.full_resolution
+    torch.testing.assert_close(model.predictor.objective.state_dict(), load(model.config, store).state_dict())
+
+
 def test_the_id_follows_contents_and_roles_but_not_names(bench, results, gasda_depth):
     save(GASDA[1], "unet", 1)
     bench("import", "gasda", *GASDA)
@@ -173,8 +182,8 @@ def test_the_id_follows_contents_and_roles_but_not_names(bench, results, gasda_d
 def test_it_is_scored_and_tabled_like_any_run(bench, results, gasda_depth):
     assert "imported weights" in bench("import", "gasda", *GASDA, "--test", "demo").stdout
     store = Store(results)
-    (entry,) = store.entries()
-    assert (entry.preset, entry.benchmark) == ("imported", "kitti-depth")
+    entry, stereo = sorted(store.entries(), key=lambda entry: entry.benchmark)
+    assert (entry.preset, entry.benchmark, stereo.benchmark) == ("imported", "kitti-depth", "kitti-stereo")
     bench("table", "kitti-depth", "--protocol", "no-crop")
     assert {score.protocol for score in store.scores(store.stored(entry))} == {"default", "no-crop"}
     save(GASDA[0], "unet", 1, width=2)

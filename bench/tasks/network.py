@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from bench.api import Setup, View
+from bench.api import Setup, View, require_at_least
 from bench.errors import BenchError
 from bench.nn.unet import Decoder, Encoder
 
 
 def task_encoder(setup: Setup, *, width: int, backbone: str, pretrained: bool) -> nn.Module:
     """The papers' encoder or a timm network. Its last map has 8 x `width` channels."""
+    require_at_least(2, width=width)
     if width % 2:
         raise BenchError(f"width={width} is odd. The task network needs an even width.")
     if backbone == "unet":
@@ -21,6 +22,8 @@ def task_encoder(setup: Setup, *, width: int, backbone: str, pretrained: bool) -
 
 
 class TaskNetwork(nn.Module):
+    size_multiple = 16
+
     def __init__(self, setup: Setup, outputs: int, *, width: int, backbone: str, pretrained: bool) -> None:
         super().__init__()
         self.encoder = task_encoder(setup, width=width, backbone=backbone, pretrained=pretrained)
@@ -35,7 +38,7 @@ class TaskNetwork(nn.Module):
         return self.decoder(maps)
 
     def loss(self, outputs: Sequence[Tensor], view: View) -> Tensor:
-        """Against the view's truth, summed over the scales."""
+        """The supervised loss against the view's truth, summed over the scales."""
         raise NotImplementedError
 
     def prediction(self, output: Tensor) -> Tensor:

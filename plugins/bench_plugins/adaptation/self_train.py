@@ -14,9 +14,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision, require_at_least
 from bench.data.dataset import IGNORE
+from bench.nn.ema import ema_update
 from bench.tasks.depth import masked_mean
+from bench.tasks.segmentation import cross_entropy
 
 TYPICAL_DEPTH_M = 15.0  # where an untrained head starts
 
@@ -81,6 +83,8 @@ class Replay(nn.Module):
 class FrozenEncoder(Objective):
     """What both tasks share. A stage that does not read the target is the source-only control."""
 
+    size_multiple = 1
+
     def __init__(
         self,
         setup: Setup,
@@ -99,6 +103,7 @@ class FrozenEncoder(Objective):
         from bench.nn.backbone import Backbone  # timm takes seconds to import
 
         super().__init__()
+        require_at_least(2, width=width)
         self.encoder = frozen(Backbone(backbone, setup.size, pretrained and setup.fresh))
         self.patch = min(self.encoder.stride, 16)
         channels = sum(self.encoder.channels)
@@ -165,10 +170,6 @@ class Depth(FrozenEncoder):
         return TYPICAL_DEPTH_M * self.outputs(view["image"]).exp()
 
 
-def cross_entropy(logits: Tensor, label: Tensor, weight: Tensor | float = 1) -> Tensor:
-    return masked_mean(weight * F.cross_entropy(logits, label, ignore_index=IGNORE, reduction="none"), label != IGNORE)
-
-
 def half_the_classes(label: Tensor) -> Tensor:
     """For each image, the positions whose class is in a random half. Masks are as coarse as the features."""
     chosen = torch.rand(len(label), IGNORE + 1, device=label.device) < 0.5
@@ -201,7 +202,7 @@ class Segmentation(FrozenEncoder):
         return losses
 
     def after_step(self, batch: Batch) -> None:
-        torch._foreach_lerp_(list(self.teacher.parameters()), list(self.head.parameters()), 1 - self.momentum)
+        ema_update(self.teacher, self.head, self.momentum)
 
     def predict(self, view: View) -> Tensor:
         return self.outputs(view["image"])

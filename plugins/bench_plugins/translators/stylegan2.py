@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen
+from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, require_at_least
 from bench.nn.adversarial import as_fake, as_real
+from bench.nn.ema import ema_update
 from bench_plugins.translators.inversion import CANDIDATES, invert, resized, square_side
 from bench_plugins.translators.stylegan2_networks import Critic, Generator
 
@@ -20,6 +21,7 @@ PATH_EVERY, R1_EVERY = 4, 16
 
 
 class StyleGAN2(Objective):
+    size_multiple = 1
     candidates: Tensor
     mean_path: Tensor
 
@@ -39,12 +41,13 @@ class StyleGAN2(Objective):
         betas: Sequence[float],
     ) -> None:
         super().__init__()
+        require_at_least(1, width=width, mapping_layers=mapping_layers)
         side = square_side(setup.size)
         self.generator, self.critic = Generator(side, width, mapping_layers), Critic(side, width, group)
         self.average = frozen(copy.deepcopy(self.generator))
         self.register_buffer("candidates", torch.randn(CANDIDATES, self.generator.latent))
         self.register_buffer("mean_path", torch.zeros(()), persistent=False)
-        self.averaging = 1 - 0.5 ** (setup.batch / max(half_life, 1))
+        self.momentum = 0.5 ** (setup.batch / max(half_life, 1))
         self.mixing, self.gamma, self.path_length = mixing, gamma, path_length
         self.inversion_steps, self.lr, self.betas = inversion_steps, lr, betas
 
@@ -97,7 +100,7 @@ class StyleGAN2(Objective):
         return Step({"r1": R1_EVERY * self.gamma / 2 * slopes.square().sum((1, 2, 3)).mean()})
 
     def after_step(self, batch: Batch) -> None:
-        torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), self.averaging)
+        ema_update(self.average, self.generator, self.momentum)
 
     def predict(self, view: View) -> Tensor:
         def picture(w: Tensor) -> Tensor:
