@@ -16,7 +16,7 @@ from bench.data.guide import depth_fields
 from bench.engine import estimators
 from bench.engine.device import Device
 from bench.engine.model import Arrays
-from bench.planning import depth_sources
+from bench.planning import depth_maps
 from bench.schema.records import DepthSource
 from bench.store import Store
 
@@ -31,7 +31,7 @@ def of_stills(stills: Stills, source: DepthSource, store: Store, device: Device)
         replace(frame, fields={name: one for name, one in frame.fields.items() if name != "right"})
         for frame in stills.frames
     ]
-    frames = {frame.name: frame for frame in depth_sources.attach(left, source)}
+    frames = {frame.name: frame for frame in depth_maps.attach(left, source)}
     estimators.fill(source, list(frames.values()), store, device)
     return lambda shot: {name: frames[shot.frame.name].fields[name].read() for name in ("guide", "distance")}
 

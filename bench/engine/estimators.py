@@ -20,7 +20,7 @@ from bench.engine.predictor import Predictor
 from bench.engine.pretrained import pretrained
 from bench.errors import BenchError
 from bench.metrics.precision import true_float32
-from bench.planning import depth_sources
+from bench.planning import depth_maps, depth_sources
 from bench.schema.data import typical_camera
 from bench.schema.records import DepthSource
 from bench.store import Store
@@ -75,15 +75,12 @@ def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Dev
         return
     # In the frames' order, so that a video is decoded once.
     pictures = dict.fromkeys(
-        frame.fields[picture]
-        for frame in frames
-        for name, picture in depth_sources.FIELDS.items()
-        if name in frame.fields
+        frame.fields[picture] for frame in frames for name, picture in depth_maps.FIELDS.items() if name in frame.fields
     )
-    files = dict(zip(pictures, depth_sources.estimate_files(source, list(pictures)), strict=True))
+    files = dict(zip(pictures, depth_maps.estimate_files(source, list(pictures)), strict=True))
     if not (missing := {file: picture for picture, file in files.items() if not _intact(file)}):
         return
-    with FileLock(depth_sources.estimate_folder(source) / "lock"):
+    with FileLock(depth_maps.estimate_folder(source) / "lock"):
         if missing := {file: picture for file, picture in missing.items() if not _intact(file)}:
             _estimate(source, missing, estimator(source, store, device))
 

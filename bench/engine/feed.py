@@ -16,7 +16,7 @@ from bench.data.dataset import Frame
 from bench.engine.augment import DRAWS, augment
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
-from bench.planning import depth_sources
+from bench.planning import depth_maps
 from bench.schema.data import Camera
 from bench.schema.methods import DOMAINS, Domain
 from bench.schema.records import StageConfig
@@ -129,7 +129,7 @@ class Feed:
         """A feed from the frames' caches. `estimate` is called only for frames whose guide has to be decoded."""
         arrays = {
             domain: {
-                name: field.open(estimate if name in depth_sources.FIELDS else None) for name, field in fields.items()
+                name: field.open(estimate if name in depth_maps.FIELDS else None) for name, field in fields.items()
             }
             for domain, fields in stage_fields(config, frames).items()
         }

@@ -12,7 +12,7 @@ from bench.data.fingerprint import fingerprint, value_fingerprint
 from bench.errors import BenchError
 from bench.pipeline.ground_truth import geometry_estimator, truth_of
 from bench.pipeline.session import Session
-from bench.planning import depth_sources, test_sets
+from bench.planning import depth_maps, depth_sources, test_sets
 from bench.planning.test_sets import TestSet
 from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, shared
 from bench.schema.records import Entry, Score, StageConfig
@@ -207,7 +207,7 @@ def _confirm_first_format(session: Session, test: TestSet) -> None:
         return
     session.confirmed.add(key)
     plain = [
-        replace(one, fields={name: field for name, field in one.fields.items() if name not in depth_sources.FIELDS})
+        replace(one, fields={name: field for name, field in one.fields.items() if name not in depth_maps.FIELDS})
         for one in test.frames
     ]
     score_keys: dict[object, ScoreKey | None] = {}
@@ -219,9 +219,7 @@ def _confirm_first_format(session: Session, test: TestSet) -> None:
                 score_keys[stored.slot] = _key_of(session, test, stored)
             try:
                 depth = (config := session.stored_config(entry)).depth
-                guide = _fingerprint(
-                    replace(test, frames=depth_sources.attach(plain, depth) if depth else plain), "guide"
-                )
+                guide = _fingerprint(replace(test, frames=depth_maps.attach(plain, depth) if depth else plain), "guide")
             except (BenchError, KeyError):  # its stage or its depth maps are gone
                 continue
             if (score_key := score_keys[stored.slot]) and score_key.measured(stored, guide):
@@ -253,4 +251,4 @@ def reopen(session: Session, entry: Entry) -> tuple[StageConfig, TestSet]:
         test = test.unseen()
     if test.data.id != entry.test.id:
         raise BenchError(f"The test images of '{entry.test.name}' have changed since it was scored.")
-    return config, replace(test, frames=depth_sources.attach(test.frames, config.depth)) if config.depth else test
+    return config, replace(test, frames=depth_maps.attach(test.frames, config.depth)) if config.depth else test

@@ -12,7 +12,7 @@ from bench.data.fingerprint import fingerprint
 from bench.data.video import read_frame
 from bench.pipeline import training
 from bench.pipeline.session import Session
-from bench.planning import depth_sources
+from bench.planning import depth_maps
 from bench.planning.plan import Job, Plan
 from bench.planning.test_sets import TestSet
 from bench.support.console import track
@@ -40,7 +40,7 @@ def _fill_cache(jobs: Sequence[Job]) -> None:
         estimates = job.config.depth is not None and job.config.depth.estimated
         for fields in stage_fields(job.config, job.frames, just_planned=True).values():
             for name, field in fields.items():
-                (estimated if estimates and name in depth_sources.FIELDS else decoded).append(field)
+                (estimated if estimates and name in depth_maps.FIELDS else decoded).append(field)
     require_space(decoded + estimated)
     for field in merged(decoded):
         field.open()

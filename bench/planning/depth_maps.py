@@ -10,6 +10,7 @@ import numpy as np
 
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import field_digests
+from bench.data.guide import FAR_M, as_distance, as_guide
 from bench.data.images import find_names, read_depth
 from bench.errors import BenchError, some
 from bench.planning.depth_models import MODEL_VERSION, outdated
@@ -18,7 +19,6 @@ from bench.support.files import cache_folder
 
 FIELDS = {"guide": "image", "distance": "image", "right_guide": "right"}
 """Each field, and the picture that it belongs to."""
-NEAR_M, FAR_M = 5.0, 1000.0  # what the ends of a relative estimate are taken to be; unknown depth counts as far
 DENSE = 0.1  # the least share of known pixels; LiDAR has less
 
 _naming = Lock()
@@ -126,15 +126,3 @@ def estimate_files(source: DepthSource, pictures: Sequence[Field]) -> list[Path]
 def _estimate_names(pictures: Sequence[Field]) -> list[str]:
     frames = [Frame("", {"image": picture}) for picture in pictures]
     return [f"{key[:24]}.npy" for key in field_digests(frames, "image")]
-
-
-def as_guide(inverse: np.ndarray) -> np.ndarray:
-    """Inverse depth stretched to [-1, 1], which is all that a relative estimate says."""
-    return 2 * (inverse - inverse.min()) / max(np.ptp(inverse), 1e-12) - 1
-
-
-def as_distance(inverse: np.ndarray, metric: bool) -> np.ndarray:
-    """Inverse depth as metres. A relative estimate is taken to reach from NEAR_M to FAR_M."""
-    if not metric:
-        inverse = (as_guide(inverse) + 1) / 2 / NEAR_M
-    return 1 / np.maximum(inverse, 1 / FAR_M)

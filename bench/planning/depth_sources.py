@@ -11,17 +11,6 @@ from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import fingerprint
 from bench.errors import BenchError
 from bench.planning import picker
-from bench.planning.depth_maps import (  # noqa: F401
-    FAR_M,
-    FIELDS,
-    NEAR_M,
-    as_distance,
-    as_guide,
-    attach,
-    estimate_files,
-    estimate_folder,
-    estimator_id,
-)
 from bench.planning.depth_models import MODEL_VERSION, Output, outdated, output_of
 from bench.registry import Registry, plugin_code
 from bench.schema.records import DepthSource

@@ -4,11 +4,12 @@ import csv
 from pathlib import Path
 
 from bench.apply.choice import Choice
-from bench.apply.runner import Runner
+from bench.apply.runner import Runner, dataset_camera
 from bench.engine.model import Model
 from bench.pipeline.session import Session
 from bench.report import page
 from bench.report.stress import table
+from bench.schema.data import Camera
 from bench.schema.stress import Stress, WorstFrame
 from bench.store import as_cell, write_record
 from bench.stress import perception, pictures
@@ -23,8 +24,11 @@ def run(session: Session, plan: StressPlan) -> tuple[Stress, Path]:
     """Measure and write a test. Returns its record and its folder, which the same test again replaces."""
     footage, options = plan.footage, plan.options
     labels = box_labels(plan.boxes) if plan.boxes else None
-    name, perceive = _model(session, plan.model)
-    runners = [(Runner(session, choice, options.full_resolution), strengths) for choice, strengths in plan.translators]
+    camera = dataset_camera(footage)
+    name, perceive = _model(session, plan.model, camera)
+    runners = [
+        (Runner(session, choice, options.full_resolution, camera), strengths) for choice, strengths in plan.translators
+    ]
     model_run = plan.model if isinstance(plan.model, Choice) else None
     test = StressTest(session, footage, perceive, model_run, runners, labels)
     test.measure(options.every)
@@ -71,9 +75,9 @@ def run(session: Session, plan: StressPlan) -> tuple[Stress, Path]:
     return stress, folder
 
 
-def _model(session: Session, model: Choice | str) -> tuple[str, perception.Perceive]:
+def _model(session: Session, model: Choice | str, camera: Camera | None) -> tuple[str, perception.Perceive]:
     """The model's name, and the model as a function of a photo."""
     if isinstance(model, Choice):
         name = f"{model.entry.label} ({model.entry.task}, run {model.config.id})"
-        return name, Model.load(model.config, session.store, session.device)
+        return name, Model.load(model.config, session.store, session.device, camera=camera)
     return model, perception.function(model) if is_function(model) else perception.detector(model, session.device)

@@ -16,7 +16,7 @@ from bench.engine.evaluator import FramePredictor
 from bench.engine.model import CPU
 from bench.engine.predictor import Predictor
 from bench.engine.trainer import finish
-from bench.planning import depth_sources
+from bench.planning import depth_maps
 from bench.registry.settings import settable
 from bench.schema.data import typical_camera
 from bench.store import Store
@@ -93,7 +93,7 @@ def test_every_way_to_run_a_builtin_agrees(bench, results, stored, picture_with_
     assert np.array_equal(loaded, photo) == (method == registry.load().defaults.unchanged)
 
     fields = {"image": Field(read_photo, (own / "images/a.png",)), "depth": Field(np.load, (own / "depth/a.npy",))}
-    frames = depth_sources.attach([Frame("a", fields)], config.depth) if config.depth else [Frame("a", fields)]
+    frames = depth_maps.attach([Frame("a", fields)], config.depth) if config.depth else [Frame("a", fields)]
     (scored,) = FramePredictor(config, Store(results), CPU)(frames, typical_camera(*SIZE))
     assert_close(scored.argmax(0) if kind == "classes" else scored, loaded, kind, 0.1)
 

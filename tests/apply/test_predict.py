@@ -18,7 +18,9 @@ from bench.store import Store
 )
 def test_saved_predictions_score_as_the_run_does(bench, trained, tmp_path, task, table, kind, tolerance):
     bench("predict", "source-only", "demo", tmp_path / "out", "--task", task, "--format", kind)
-    saved = json.loads(bench("score", table, tmp_path / "out", "--test", "demo", "--json").stdout)
+    # After two steps the depth is so far off that it would be taken for another unit.
+    scale = ["--scale", 1 if kind == "npy" else 1 / 256] if task == "depth" else []
+    saved = json.loads(bench("score", table, tmp_path / "out", "--test", "demo", *scale, "--json").stdout)
     store = Store(trained)
     (entry,) = (entry for entry in store.entries() if entry.benchmark == table)
     (own,) = (score for score in store.scores(entry) if score.options == saved["options"])

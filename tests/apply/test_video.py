@@ -10,7 +10,7 @@ from bench.data import video
 from bench.data.cache import CachedField
 from bench.data.layouts.folders import open_videos
 from bench.pipeline.session import Session
-from bench.planning import depth_sources
+from bench.planning import depth_maps, depth_sources
 
 
 def frames_of(path):
@@ -159,5 +159,5 @@ def test_a_guided_translator_trains_on_videos(bench, trained, clip, scene, tmp_p
     assert "video" in bench("data", "check", "clear").output
     session = Session(trained)
     source = depth_sources.resolve(session.registry, session.store, "source-only")
-    first, second = depth_sources.attach(session.catalog.open("clear", None).frames("train"), source)[:2]
+    first, second = depth_maps.attach(session.catalog.open("clear", None).frames("train"), source)[:2]
     assert not np.array_equal(first.fields["guide"].read(), second.fields["guide"].read())

@@ -24,7 +24,7 @@ from bench.engine.distributed import Ranks
 from bench.engine.feed import Feed
 from bench.errors import BenchError
 from bench.pipeline.preparation import _fill_cache
-from bench.planning import depth_sources
+from bench.planning import depth_maps
 from bench.planning.plan import Job
 from bench.schema.records import DepthSource, Reads
 from bench.support.files import cache_folder
@@ -89,8 +89,8 @@ def test_an_open_cache_outlives_deletion_and_truncation(frames):
 
 @pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
 def test_a_corrupt_estimate_is_made_again(frames, decoded, fill, damage):
-    fill(guided := depth_sources.attach(frames, SOURCE))
-    file = depth_sources.estimate_files(SOURCE, [frames[2].fields["image"]])[0]
+    fill(guided := depth_maps.attach(frames, SOURCE))
+    file = depth_maps.estimate_files(SOURCE, [frames[2].fields["image"]])[0]
     good = file.read_bytes()
     file.write_bytes(damage(good))
     fill(guided)
@@ -98,7 +98,7 @@ def test_a_corrupt_estimate_is_made_again(frames, decoded, fill, damage):
 
 
 def test_a_warm_start_needs_no_estimates_until_a_row_is_damaged(frames, decoded, fill):
-    field = CachedField(depth_sources.attach(frames, SOURCE), "guide", (16, 24))
+    field = CachedField(depth_maps.attach(frames, SOURCE), "guide", (16, 24))
     expected = field.open(fill)[:]
     shutil.rmtree(cache_folder("depth"))
     field.path.write_bytes(DAMAGES["one bit"](field.path.read_bytes()))
@@ -117,7 +117,7 @@ def test_of_several_that_need_a_cache_one_builds_it(frames, decoded, fill):
         assert all(np.array_equal(rows[3], photo(3)) for rows in pool.map(lambda _: replace(field).open(), range(4)))
         assert sorted(decoded) == [0, 1, 2, 3, 4] and not list(field.path.parent.glob(".partial-*"))
         decoded.clear()
-        list(pool.map(fill, [depth_sources.attach(frames, SOURCE)] * 4))
+        list(pool.map(fill, [depth_maps.attach(frames, SOURCE)] * 4))
     assert decoded == [0, 1, 2, 3, 4]
 
 
@@ -208,7 +208,7 @@ def job_of(plan_of, decoded):
 
     def make(count, seed=0, fields=("image",)):
         frames = [Frame(str(number), {"image": Field(read, (), (number,))}) for number in range(count)]
-        frames = depth_sources.attach(frames, SOURCE)
+        frames = depth_maps.attach(frames, SOURCE)
         reads = Reads(frames=count, fields={name: fingerprint(frames, name) for name in fields})
         return Job(config.model_copy(update={"reads": {"source": reads}, "seed": seed}), {"source": frames})
 

@@ -16,7 +16,7 @@ from bench.engine import estimators
 from bench.engine.device import Device
 from bench.engine.model import Model
 from bench.errors import BenchError
-from bench.planning import depth_sources
+from bench.planning import depth_maps, depth_sources
 from bench.store import Store
 from bench.support.files import cache_folder
 
@@ -186,10 +186,8 @@ def test_estimates_under_a_stored_runs_old_id_are_not_reused(saved, resolve):
     old = as_stored_before_versions(source := resolve(saved("relative")))
     assert old.id != source.id
     picture = Field(lambda: PHOTO, ())
-    frames = depth_sources.attach([Frame("a", {"image": picture})], old)
-    np.save(
-        cache_folder("depth", old.id) / depth_sources.estimate_files(old, [picture])[0].name, np.zeros((2, 2), "f2")
-    )
+    frames = depth_maps.attach([Frame("a", {"image": picture})], old)
+    np.save(cache_folder("depth", old.id) / depth_maps.estimate_files(old, [picture])[0].name, np.zeros((2, 2), "f2"))
     estimators.fill(old, frames, None, CPU)
     assert frames[0].fields["guide"].read().shape == PHOTO.shape[:2]
     # Resized guides and scores are kept under this fingerprint.
