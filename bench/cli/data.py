@@ -17,9 +17,10 @@ def data() -> None:
 def add(results: Path, name: str, path: Path) -> None:
     """Register the dataset in the folder PATH as NAME.
 
-    Methods look for the names vkitti, kitti, kitti-stereo, kitti-semantics, clear and foggy. Any other name can be
-    given to --source, --target and --test. Nothing is copied.
+    --source, --target and --test then take NAME, or NAME:PART for one of the parts that are printed. The names that
+    tasks and benchmarks look for, such as kitti, are used without being given. Nothing is copied.
     """
+    from bench import registry
     from bench.data.catalog import Catalog
     from bench.data.survey import count, surveys
     from bench.support.console import notice
@@ -32,6 +33,9 @@ def add(results: Path, name: str, path: Path) -> None:
         click.echo(survey)
     replaced = f" in place of {before}" if before not in (None, catalog.paths()[name]) else ""
     notice(f"Registered '{name}'{replaced}. `bench data check {name}` reads every file.")
+    meant = name.lower().replace("_", "-")
+    if meant != name and meant in registry.load().dataset_names():
+        notice(f"Tasks and benchmarks look for '{meant}', so they use '{name}' only where it is given.")
 
 
 @data.command()

@@ -23,7 +23,7 @@ DEMO = "demo"
 
 
 def is_demo(spec: str) -> bool:
-    """`demo` is the generated data that suits the purpose; `demo:NAME` is the stand-in for that standard dataset."""
+    """`demo` is the generated data that suits the purpose; `demo:NAME` is the stand-in for that dataset."""
     return spec.partition(":")[0] == DEMO
 
 
@@ -43,16 +43,12 @@ class Catalog:
 
     def add(self, name: str, path: Path) -> "Dataset":
         """Register a folder, in place of any other of that name. A wrong one is refused, and nothing is stored."""
-        from bench.data.layouts import open_dataset
 
-        standard = standard_names()
         if name.lower() == DEMO:
             raise BenchError(f"'{name}' is reserved for the generated scenes. Choose another name.")
         if not re.fullmatch(r"\w[\w.+-]*", name):
             raise BenchError(f"'{name}' cannot name a dataset. Use letters, digits, '-', '_', '+' and '.'.")
-        if name not in standard and (meant := name.lower().replace("_", "-")) in standard:
-            raise BenchError(f"'{name}' would not be found as the standard dataset. Write '{meant}'.")
-        dataset = open_dataset(path, name, name if name in standard else None, standard.get(name))
+        dataset = _open_as(path, name)
         _check_usable(dataset)
         self.file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.file.with_name(".datasets.lock")):
@@ -65,14 +61,23 @@ class Catalog:
 
         `part` is the name by which a task or a benchmark knows the dataset. The user's own wins over it.
         """
+        from bench.data.layouts import open_dataset
         from bench.data.layouts.from_plugins import with_code
 
         base, named = self.split(spec)
-        dataset = self._open(base, part, side)
+        root, name = self._locate(base)
+        side = side or registry.load().dataset_names().get(part or "")
         if named:
+            dataset = open_dataset(root, f"{name}:{named}", named)
             if named not in dataset.parts:
-                raise unknown(f"part of '{dataset.name}'", named, dataset.parts)
-            dataset = self._part(dataset, named, f"{dataset.name}:{named}")
+                raise unknown(f"part of '{name}'", named, dataset.parts)
+        elif base in self.paths() and base in declared_names():
+            # The name says which dataset or part it means: `--source foggy` is foggy. The use settles the rest.
+            dataset = _open_as(root, name, side)
+            if part in dataset.parts and name not in dataset.parts:
+                dataset = open_dataset(dataset.root, name, part)
+        else:
+            dataset = open_dataset(root, name, part, side)
         return with_code(dataset, self.code)
 
     def split(self, spec: str) -> tuple[str, str]:
@@ -89,29 +94,13 @@ class Catalog:
             return spec
         return ":".join(filter(None, [str(Path(base).expanduser().resolve()), part]))
 
-    def _open(self, spec: str, part: str | None, side: Domain | None) -> "Dataset":
-        from bench.data.layouts import open_dataset
-
-        paths, standard = self.paths(), standard_names()
-        side = side or standard.get(part or "")
-        if spec not in paths:
-            return open_dataset(*self._folder(spec, paths), part, side)
-        if not paths[spec].exists():
-            raise BenchError(f"'{spec}' was in {paths[spec]}, which is gone. Run `bench data add {spec} PATH`.")
-        if spec not in standard or spec == part:
-            return open_dataset(paths[spec], spec, part, side)
-        # A standard name says which dataset or part it means: `--source foggy` is foggy. The use settles the rest.
-        dataset = open_dataset(paths[spec], spec, spec, standard[spec] or side)
-        return self._part(dataset, part, spec) if part in dataset.parts and spec not in dataset.parts else dataset
-
-    @staticmethod
-    def _part(dataset: "Dataset", part: str | None, name: str) -> "Dataset":
-        from bench.data.layouts import open_dataset
-
-        return open_dataset(dataset.root, name, part)
-
-    @staticmethod
-    def _folder(spec: str, paths: dict[str, Path]) -> tuple[Path, str]:
+    def _locate(self, spec: str) -> tuple[Path, str]:
+        """The folder of a name or a path, and what tables call it."""
+        paths = self.paths()
+        if spec in paths:
+            if not paths[spec].exists():
+                raise BenchError(f"'{spec}' was in {paths[spec]}, which is gone. Run `bench data add {spec} PATH`.")
+            return paths[spec], spec
         path = Path(spec).expanduser()
         if not spec or (path.name == spec and not path.exists()):
             raise BenchError(
@@ -121,19 +110,23 @@ class Catalog:
         return path, f"{name}-folder" if name.lower() == DEMO else name
 
 
-def standard_names() -> dict[str, Domain | None]:
-    """The names of published datasets, and with their sides those that tasks and benchmarks look for."""
+def declared_names() -> list[str]:
+    """The names that tasks and benchmarks look for, and those of the published datasets."""
     from bench.data.layouts import LAYOUTS
 
-    return {**dict.fromkeys(name for layout in LAYOUTS for name in layout.names), **registry.load().dataset_names()}
+    return list(dict.fromkeys([*registry.load().dataset_names(), *(name for one in LAYOUTS for name in one.names)]))
 
 
-def training_names() -> set[str]:
-    return {name for task in registry.load().tasks.values() for name in (task.source, task.target)}
+def _open_as(root: Path, name: str, side: Domain | None = None) -> "Dataset":
+    """What the name means in this root. A task's name for its source or target keeps that side in any use."""
+    from bench.data.layouts import open_dataset
+
+    part = name if name in declared_names() else None
+    return open_dataset(root, name, part, registry.load().dataset_names().get(name, side))
 
 
 def scored_against(name: str) -> str | None:
-    """The field that a dataset of this name must have for its test frames, if a benchmark is made for it."""
+    """The field that test frames must have, if a benchmark looks for this name."""
     for benchmark in registry.load().benchmarks.values():
         if benchmark.data == name and benchmark.takes != "any":
             return next(iter(next(iter(benchmark.protocols.values())).reads), None)
@@ -152,11 +145,8 @@ def _check_usable(dataset: "Dataset") -> None:
     if len(splits) == len(SPLITS) and not any(picture.is_file() for picture in pictures):
         raise BenchError(f"{subject} holds no picture of either split. Add them, or mend train.txt and test.txt there.")
     field = scored_against(dataset.name)
-    if (
-        field
-        and dataset.name not in training_names()
-        and not any(field in frame.fields for frame in splits.get("test", []))
-    ):
+    trained_on = any(dataset.name in (task.source, task.target) for task in registry.load().tasks.values())
+    if field and not trained_on and not any(field in frame.fields for frame in splits.get("test", [])):
         raise BenchError(
             f"{subject} has no test frames with '{field}', which '{dataset.name}' is scored against. "
             "Give the folder that holds its ground truth too; docs/datasets.md shows each layout."

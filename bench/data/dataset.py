@@ -65,6 +65,8 @@ class Dataset:
     """The names of its labels' values."""
     classes_assumed: bool = False
     """Whether nothing in it says so."""
+    stretch_maps: bool = False
+    """Whether some of the publisher's maps have another shape than their photos, and are stretched over them."""
     camera: Callable[[], Camera] | None = None
     """Reads its calibration, if it has one."""
     published_as: tuple[str, ...] = ()

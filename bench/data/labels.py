@@ -12,7 +12,7 @@ from bench.data.dataset import IGNORE, Field
 from bench.data.images import read_label, read_photo
 from bench.data.text import read_text
 from bench.errors import BenchError, some
-from bench.schema.data import KITTI_CLASSES, Classes, class_key, positions
+from bench.schema.data import KITTI_CLASSES, Classes, positions
 
 CITYSCAPES_IDS = {
     7: "road", 8: "sidewalk", 11: "building", 12: "wall", 13: "fence", 14: "guard_rail", 17: "pole",
@@ -20,7 +20,7 @@ CITYSCAPES_IDS = {
     26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle",
 }  # fmt: skip
 IN_KITTI_CLASSES = {18: "pole", 29: "van"}  # a group of poles and a caravan, which Cityscapes does not score
-LAST_CITYSCAPES_ID = 33
+LAST_CITYSCAPES_ID = 34  # the licence plate, which only GTA5 draws
 VKITTI_NAMES = {name.replace("_", ""): index for index, name in enumerate(KITTI_CLASSES)}
 VKITTI_NAMES["tree"] = VKITTI_NAMES["vegetation"]
 VKITTI_2_COLOURS = {
@@ -60,19 +60,6 @@ def in_classes(label: Field, own: Classes, wanted: Classes) -> Field:
 
 def _looked_up(label: Field, table: np.ndarray, *_: object) -> np.ndarray:
     return table[label.read()]
-
-
-def read_class_names(path: Path) -> Classes:
-    """`classes.txt`: one name a line, in the order of the labels' values."""
-    names = [line.strip() for line in read_text(path).rstrip().splitlines()]
-    keys = [class_key(name) for name in names]
-    for line, key in enumerate(keys, start=1):
-        if not key or keys.index(key) + 1 < line:
-            fault = f"repeats line {keys.index(key) + 1}" if key else "is empty"
-            raise BenchError(f"{path}, line {line} {fault}. Give each value of the labels, from 0, a name of its own.")
-    if not 0 < len(names) <= IGNORE:
-        raise BenchError(f"{path} names {len(names)} classes. Give 1 to {IGNORE}, one a line.")
-    return tuple(names)
 
 
 def read_classes(path: Path, *classes: str) -> np.ndarray:

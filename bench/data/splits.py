@@ -68,16 +68,17 @@ def listed(
 ) -> list[str] | None:
     """The split's keys by its list; else all that the other list leaves over; None where the root has no list."""
     other: Split = "test" if split == "train" else "train"
-    if has_list(root, split):
-        return read_list(root / f"{split}.txt", identify, known)
-    if has_list(root, other):
-        taken = set(read_list(root / f"{other}.txt", identify, known))
+    if own := list_file(root, split):
+        return read_list(own, identify, known)
+    if others := list_file(root, other):
+        taken = set(read_list(others, identify, known))
         return [key for key in present if key not in taken]
     return None
 
 
-def has_list(root: Path, split: Split) -> bool:
-    return (root / f"{split}.txt").is_file()
+def list_file(root: Path, split: Split) -> Path | None:
+    path = root / f"{split}.txt"
+    return path if path.is_file() else None
 
 
 def unlisted(names: Sequence[str], split: Split) -> list[str]:

@@ -5,26 +5,28 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from bench.data.catalog import Catalog, scored_against, standard_names, training_names
+from bench import registry
+from bench.data.catalog import Catalog, declared_names, scored_against
 from bench.data.checks import describe_missing, missing_files
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import find_names
-from bench.data.layouts import folders, kitti_2015, kitti_raw, open_dataset, own, vkitti
+from bench.data.layouts import folders, kitti_2015, open_dataset, own
 from bench.data.overlap import equal_pictures
 from bench.data.splits import SPLITS
 from bench.errors import BenchError, some
 from bench.support.console import track
 from bench.support.downloads import DownloadError
 
-WEATHER = ("clear", "foggy")
 CLONED_DRIVES = {"0001": "2011_09_26_drive_0009_sync", "0020": "2011_10_03_drive_0047_sync"}
+STEREO = ("right", "stereo")
 SHOWN = 20  # names in one line of the report, and broken files in one split
 
 
 @dataclass
 class Survey:
     dataset: Dataset
-    role: str | None
+    name: str | None
+    """The name by which a task or a benchmark looks for it, if it is registered under one."""
     splits: dict[Split, list[Frame]] = field(default_factory=dict)
     found: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
@@ -38,21 +40,36 @@ class Survey:
 
 
 def surveys(catalog: Catalog, spec: str) -> list[Survey]:
-    """An empty survey for each part: a standard name means one, while another name or a folder may mean any."""
-    if spec in standard_names() and spec in catalog.paths():
+    """An empty survey for each dataset and part that `spec` may mean, but for parts that add no picture."""
+    if spec in catalog.paths() and spec in registry.load().dataset_names():
         return [Survey(catalog.open(spec, spec), spec)]
     first = catalog.open(spec, None)
-    parts = {(first.layout, first.root): Survey(first, None)}
-    if first.layout != folders.PLAIN_TITLE:
-        for role in standard_names():
-            with suppress(BenchError):  # it has no such part
-                part = catalog.open(spec, role)
-                parts.setdefault((part.layout, part.root), Survey(part, role if role in WEATHER else None))
-    return list(parts.values())
+    if catalog.split(spec)[1] or first.layout in (folders.PLAIN_TITLE, folders.VIDEO_TITLE):
+        return [Survey(first, None)]
+    datasets = {(first.layout, first.root): first}
+    for part in (*declared_names(), *first.parts):
+        with suppress(BenchError):  # it has no such part
+            dataset = catalog.open(spec, part)
+            datasets.setdefault((dataset.layout, dataset.root), dataset)
+    found: list[Survey] = []
+    seen: set[Field] = set()
+    for dataset in datasets.values():
+        pictures = _pictures(dataset)
+        if not pictures or not pictures <= seen:
+            found.append(Survey(dataset, None))
+        seen |= pictures
+    return found
+
+
+def _pictures(dataset: Dataset) -> set[Field]:
+    """Those of both splits, or none if a split cannot be listed."""
+    with suppress(BenchError):
+        return {frame.fields["image"] for split in SPLITS for frame in dataset.frames(split)}
+    return set()
 
 
 def count(survey: Survey) -> None:
-    """List the splits and look for their files, without reading any."""
+    """List the splits and look for their files, without decoding them."""
     for split in SPLITS:
         try:
             frames = survey.splits[split] = survey.dataset.frames(split)
@@ -67,17 +84,28 @@ def count(survey: Survey) -> None:
                 shown.append(name if whole == len(frames) else f"{name} ({whole:,})")
             if whole < len(frames) and name in _used(survey, split, frames):
                 message = f"{split}: {describe_missing(survey.dataset, name, missing_files(frames, name))}"
-                if whole or name == "image" or (split, name) == ("test", scored_against(survey.role or "")):
+                if whole or name == "image" or (split, name) == ("test", scored_against(survey.name or "")):
                     survey.faults.append(message)
                 else:
                     survey.absent.append(f"{message} Only methods that read '{name}' need them.")
         size = f"{split}: {len(frames):,} frame{'s' * (len(frames) != 1)}"
         survey.found.append(f"{size} with {', '.join(shown)}" if shown else size)
+    dataset = survey.dataset
+    if any("label" in frames[0].fields for frames in survey.splits.values() if frames):
+        assumed = ", as there is no classes.txt" if dataset.classes_assumed else ""
+        survey.found.append(f"classes ({len(dataset.classes)}{assumed}): {', '.join(dataset.classes)}")
+    if dataset.parts:
+        survey.found.append(f"parts: {', '.join(dataset.parts)}")
 
 
 def examine(survey: Survey) -> None:
     """After `count`: decode every file that the splits use, and look for strays and leaks."""
     survey.notes += survey.absent
+    try:
+        if survey.dataset.camera:
+            survey.dataset.camera()
+    except BenchError as error:
+        survey.faults.append(str(error))
     broken: set[Field] = set()
     for split, frames in survey.splits.items():
         used = _used(survey, split, frames)
@@ -102,18 +130,22 @@ def examine(survey: Survey) -> None:
 
 def _used(survey: Survey, split: Split, frames: Sequence[Frame]) -> list[str]:
     """The fields that training or scoring may read from this split."""
-    if survey.role in WEATHER:
-        names = ["image"]
+    names = [survey.name] if survey.name else survey.dataset.published_as
+    tasks = registry.load().tasks.values()
+    as_source = [task for task in tasks if task.source in names]
+    as_target = [task for task in tasks if task.target in names]
+    trained = [*as_source, *as_target]
+    if trained and not any(task.truth for task in trained):
+        fields = []
     elif split == "test":
-        truth = None if survey.role in training_names() else scored_against(survey.role or "")
-        names = ["image", truth] if truth else ["image", "depth", "label"]
-    elif survey.role == "kitti" or survey.dataset.layout == kitti_raw.LAYOUT.title:
-        names = ["image", "right", "stereo"]
-    elif survey.role == "vkitti":
-        names = ["image", "depth", "label"]
+        truth = scored_against(survey.name or "")
+        fields = [truth] if truth and not trained else ["depth", "label"]
+    elif trained:  # a target's truth is never trained on
+        fields = [task.truth for task in as_source if task.truth]
+        fields += STEREO if as_target else ()
     else:
-        names = ["image", "right", "stereo", "depth", "label"]
-    return [name for name in names if frames and name in frames[0].fields]
+        fields = [*STEREO, "depth", "label"]
+    return [name for name in dict.fromkeys(["image", *fields]) if frames and name in frames[0].fields]
 
 
 def _complete(frames: Sequence[Frame], name: str) -> list[Frame]:
@@ -149,7 +181,7 @@ def _strays(survey: Survey, frames: list[Frame]) -> Iterator[tuple[str, list[str
         mirrors = tuple(f"{mirror}/" for mirror in own.MIRRORS) if dataset.layout == own.LAYOUT.title else ()
         pictures = [name for name in find_names(dataset.root) if not name.startswith(mirrors)]
         yield "Pictures in neither split", [name for name in pictures if name not in used]
-    if survey.role == "foggy" and any(frame.scene for frame in frames):
+    if dataset.weather == "fog" and any(frame.scene for frame in frames):
         with suppress(BenchError):  # the root has no clear part
             other = open_dataset(dataset.root, dataset.name, "clear")
             clear = [frame for split in survey.splits for frame in other.frames(split)]
@@ -171,7 +203,7 @@ def known_overlaps(dataset: Dataset, train: list[Frame], test: list[Frame]) -> I
             f"Test frames from the drives that Virtual KITTI's worlds 0001 and 0020 copy: {len(cloned):,} "
             f"({', '.join(CLONED_DRIVES.values())})."
         )
-    if dataset.layout.startswith((vkitti.VERSION_1.title, vkitti.VERSION_2.title)):
+    if "vkitti" in dataset.published_as:
         for world in sorted(CLONED_DRIVES.keys() & {frame.group for frame in train}):
             yield f"Training world {world} is a copy of {CLONED_DRIVES[world]}, a test drive of the Eigen split."
         moments = {_moment(frame) for frame in train}

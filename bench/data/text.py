@@ -23,11 +23,19 @@ def read_json(path: Path) -> object:
         raise BenchError(f"{path} is not valid JSON ({error}). Mend that line.") from error
 
 
-def read_positive(path: Path, *keys: str) -> float:
-    """The positive number that a JSON file holds under these nested keys."""
+def read_number(path: Path, *keys: str, default: float | None = None) -> float:
+    """The number that a JSON file holds under these nested keys, or the default if it has none."""
     value = read_json(path)
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise BenchError(f'{path} must give "{".".join(keys)}" as a positive number; found {json.dumps(value)}.')
+    if value is None and default is not None:
+        return default
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise BenchError(f'{path} must give "{".".join(keys)}" as a number; found {json.dumps(value)}.')
+    return value
+
+
+def read_positive(path: Path, *keys: str) -> float:
+    if (value := read_number(path, *keys)) <= 0:
+        raise BenchError(f'{path} must give "{".".join(keys)}" as a positive number; found {value}.')
     return value

@@ -30,7 +30,6 @@ def test_names_and_folders(tree, results, monkeypatch):
     [
         ("demo", ".", "reserved"),
         ("a/b", ".", "cannot name"),
-        ("KITTI", ".", "Write 'kitti'"),
         ("kitti-stereo", ".", "no test frames with 'depth'"),
         ("mine", "..", "above a dataset's root"),
         ("mine", "absent", "does not exist"),
@@ -40,6 +39,12 @@ def test_names_and_folders(tree, results, monkeypatch):
 def test_a_refusal_stores_nothing(bench, tree, results, name, folder, message):
     assert message in bench("data", "add", name, tree(*DOMAINS) / folder, fails=True).stderr
     assert not results.exists()
+
+
+def test_any_name_can_be_registered(bench, tree, results):
+    assert "look for 'kitti'" in bench("data", "add", "KITTI", tree(*DOMAINS)).stderr
+    bench("data", "add", "gta5", tree(*DOMAINS))
+    assert Catalog(results).open("gta5", "day", "target").layout == "trainA/trainB (B)"
 
 
 def test_add_reports_a_list_that_cannot_be_had(bench, kitti):

@@ -17,6 +17,7 @@ from bench.data.demo.looks import CAMERA, SYNTHETIC
 from bench.data.demo.render import render
 from bench.data.demo.streets import sample_scene
 from bench.data.fog import add_fog
+from bench.data.labels import class_set, in_classes
 from bench.data.layouts import open_dataset
 from bench.errors import BenchError
 from bench.schema.data import KITTI_CLASSES
@@ -27,8 +28,12 @@ SIZE = (48, 160)
 ROAD, SKY = KITTI_CLASSES.index("road"), KITTI_CLASSES.index("sky")
 
 
-def frames(role, split, size=SIZE):
-    return open_dataset(demo.ensure(role, size, 3, 2), "demo", role).frames(split)
+def frames(name, split, size=SIZE):
+    return open_dataset(demo.ensure(name, size, 3, 2), "demo", name).frames(split)
+
+
+def kitti_label(frame, classes):
+    return in_classes(frame.fields["label"], classes, KITTI_CLASSES).read()
 
 
 def contents(root):
@@ -88,8 +93,8 @@ def test_no_scene_or_group_is_shared_between_splits_or_datasets():
         for index in range(8)
     ]
     assert len({sample_scene(shot.name).parts.centre.tobytes() for shot in shots}) == len(shots)
-    for role in ("vkitti", "kitti", "clear"):
-        train, test = ({frame.group for frame in frames(role, split)} for split in ("train", "test"))
+    for name in ("vkitti", "kitti", "clear"):
+        train, test = ({frame.group for frame in frames(name, split)} for split in ("train", "test"))
         assert (len(train), len(test), len(train | test)) == (3, 2, 5)
 
 
@@ -126,7 +131,7 @@ def test_looks_differ_in_appearance_alone():
 
 def test_a_test_set_holds_every_class():
     dataset = open_dataset(demo.ensure("kitti-semantics", (96, 320), 0, 24), "demo", "kitti-semantics")
-    labels = [read(frame, "label") for frame in dataset.frames("test")]
+    labels = [kitti_label(frame, dataset.classes) for frame in dataset.frames("test")]
     assert np.unique(labels).tolist() == [*range(len(KITTI_CLASSES)), IGNORE]
 
 
@@ -157,7 +162,7 @@ def test_the_foggy_twin_follows_the_optical_model(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("role", "split", "fields"),
+    ("name", "split", "fields"),
     [
         ("vkitti", "train", ["depth", "label"]),
         ("vkitti", "test", ["depth", "label"]),
@@ -169,25 +174,26 @@ def test_the_foggy_twin_follows_the_optical_model(monkeypatch, tmp_path):
         ("clear", "test", ["depth", "label"]),
     ],
 )
-def test_the_real_readers_return_what_was_rendered(role, split, fields):
-    listed = frames(role, split)
+def test_the_real_readers_return_what_was_rendered(name, split, fields):
+    listed = frames(name, split)
     assert len(listed) == {"train": 3, "test": 2}[split]
     for index, frame in enumerate(listed):
-        left, right = Shot("cityscapes" if role == "clear" else role, split, index, SIZE).views(stereo=True)
+        left, right = Shot("cityscapes" if name == "clear" else name, split, index, SIZE).views(stereo=True)
         np.testing.assert_array_equal(read(frame, "image"), left.image)
         if "right" in fields:
             np.testing.assert_array_equal(read(frame, "right"), right.image)
         if "stereo" in fields:
             assert read(frame, "stereo") == pytest.approx(721.5377 * 0.5327 / 1242)
         if "label" in fields:
-            np.testing.assert_array_equal(read(frame, "label"), left.label)
+            classes = KITTI_CLASSES if name == "vkitti" else class_set("cityscapes")
+            np.testing.assert_array_equal(kitti_label(frame, classes), left.label)
         if "depth" in fields:
-            depth, known = read(frame, "depth"), left.depth < {"kitti": 120, "kitti-stereo": 80}.get(role, np.inf)
+            depth, known = read(frame, "depth"), left.depth < {"kitti": 120, "kitti-stereo": 80}.get(name, np.inf)
             np.testing.assert_array_equal(depth > 0, known)
-            if role in ("kitti-stereo", "clear"):  # disparity is stored in 256ths of a pixel
+            if name in ("kitti-stereo", "clear"):  # disparity is stored in 256ths of a pixel
                 np.testing.assert_allclose(1 / depth[known], 1 / left.depth[known], atol=0.5 / 256 / 49.5)
             else:
-                np.testing.assert_allclose(depth[known], left.depth[known], atol=0.0051 if role == "vkitti" else 1e-4)
+                np.testing.assert_allclose(depth[known], left.depth[known], atol=0.0051 if name == "vkitti" else 1e-4)
 
 
 def test_a_thinned_scan_still_lands_on_its_own_pixels():

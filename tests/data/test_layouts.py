@@ -17,13 +17,13 @@ CAR, ROAD, VEGETATION = (KITTI_CLASSES.index(name) for name in ("car", "road", "
 CAMERA = json.dumps({"intrinsic": {"fx": 2000}, "extrinsic": {"baseline": 0.2}})
 
 
-def names(root, role=None):
-    dataset = open_dataset(root, "name", role)
+def names(root, part=None, side=None):
+    dataset = open_dataset(root, "name", part, side)
     return tuple([frame.name for frame in dataset.frames(split)] for split in ("train", "test"))
 
 
-def first(root, split="train", role=None):
-    return open_dataset(root, "name", role).frames(split)[0]
+def first(root, split="train", part=None):
+    return open_dataset(root, "name", part).frames(split)[0]
 
 
 def read(frame, field):
@@ -102,7 +102,7 @@ def test_kitti_2015_holds_stereo_and_semantics(tree):
     assert names(root) == ([], ["training/image_2/000003_10.png"])
     frame = first(root, "test")
     assert read(frame, "depth")[0][:2] == pytest.approx([0, 707.0493 * 0.54 / 10])
-    assert read(frame, "label") == [[CAR, IGNORE]]
+    assert read(frame, "label") == [[13, 11]]  # the train ids of car and person
     tree({"training/disp_noc_0/000003_10.png": disparity[:, :2]})
     with pytest.raises(BenchError, match="focal length is unknown"):
         read(frame, "depth")
@@ -130,7 +130,7 @@ def test_vkitti_1(tree, tops):
         },
     )
     assert [{name.split("/")[1] for name in part} for part in names(root, "vkitti")] == [{"0001"}, {"0002"}]
-    frame = first(root, role="clear")
+    frame = first(root, part="clear")
     assert read(frame, "depth")[0] == pytest.approx([12.5, 655.35])
     assert read(frame, "label") == [[VEGETATION, CAR, IGNORE, IGNORE]]
 
@@ -140,8 +140,8 @@ def test_vkitti_lists_never_part_twins(tree):
     train = [f"{name} {name.replace('rgb', 'depth')}" for name in vkitti("rgb") if name != test]
     root = tree(*vkitti(), {"train.txt": "\n".join(train), "test.txt": test})
     assert [len(part) for part in names(root, "vkitti")] == [11, 1]
-    for role, variation in (("clear", "clone"), ("foggy", "fog")):
-        train, test = names(root, role)
+    for part, variation in (("clear", "clone"), ("foggy", "fog")):
+        train, test = names(root, part)
         assert (len(train), test) == (3, [f"vkitti_1.3.1_rgb/0001/{variation}/00001.png"])
 
 
@@ -166,11 +166,11 @@ def test_vkitti_2(tree, apart):
         names(root, "foggy")
 
 
-def test_roles_pick_the_parts_of_a_gasda_root(kitti, tree):
+def test_names_pick_the_parts_of_a_gasda_root(kitti, tree):
     kitti("data/kitti")
     root = tree(*vkitti("vkitti/rgb"), "kitti/training/image_2/000000_10.png")
-    roles = ("vkitti", "kitti", "kitti-semantics", "foggy", None)
-    assert [first(root, "test", role).name.split("/")[0] for role in roles] == [
+    parts = ("vkitti", "kitti", "kitti-semantics", "foggy", None)
+    assert [first(root, "test", part).name.split("/")[0] for part in parts] == [
         "rgb", "2011_09_26", "training", "rgb", "2011_09_26"
     ]  # fmt: skip
 
@@ -179,14 +179,14 @@ def test_cityscapes(tree):
     root = tree(*cityscapes())
     assert names(root, "clear")[1] == ["leftImg8bit/val/bonn/bonn_000000_000019_leftImg8bit.png"]
     assert [name[-8:] for part in names(root, "foggy") for name in part] == ["0.02.png"] * 3
-    frame = first(root, role="foggy")
-    assert (read(frame, "label"), read(frame, "depth")) == ([[CAR, ROAD, IGNORE]], [[0, 0, 40]])
+    frame = first(root, part="foggy")
+    assert (read(frame, "label"), read(frame, "depth")) == ([[13, 0, 1]], [[0, 0, 40]])
 
 
 def test_domains(tree):
     root = tree("trainA/1.jpg", "trainA/2.jpg", "trainB/1.jpg", "testB/3.jpg")
-    assert names(root, "foggy") == names(root, "kitti") == (["trainB/1.jpg"], ["testB/3.jpg"])
-    assert sorted(names(root, "clear")) == [["trainA/1.jpg"], ["trainA/2.jpg"]]
+    assert names(root, "B") == names(root, "kitti", "target") == (["trainB/1.jpg"], ["testB/3.jpg"])
+    assert sorted(names(root, "clear", "source")) == [["trainA/1.jpg"], ["trainA/2.jpg"]]
     assert first(root).scene is None
 
 
@@ -255,7 +255,7 @@ OWN = [f"{top}/{number}.png" for top in ("images", "foggy") for number in range(
 def test_twins_are_joined_or_parted_wherever_the_root_is(tree, files):
     dealt = []
     for root in (tree(*files), tree(*files, root="elsewhere")):
-        clear, foggy = (open_dataset(root, role, role).frames("train") for role in ("clear", "foggy"))
+        clear, foggy = (open_dataset(root, part, part).frames("train") for part in ("clear", "foggy"))
         assert [frame.fields["pair"] for frame in with_pairs(clear, foggy[::-1])] == [f.fields["image"] for f in foggy]
         source, target = disjoint(clear, foggy)
         assert len(source) == len(target) == len(clear) / 2
@@ -266,7 +266,7 @@ def test_twins_are_joined_or_parted_wherever_the_root_is(tree, files):
 
 @pytest.mark.parametrize("files", [OWN, ["1.png", "2.png", "3.png"]])
 def test_equal_names_in_unrelated_folders_are_no_twins(tree, files):
-    clear, foggy = (open_dataset(tree(*files, root=role), role, role).frames("train") for role in ("clear", "foggy"))
+    clear, foggy = (open_dataset(tree(*files, root=part), part, part).frames("train") for part in ("clear", "foggy"))
     assert with_pairs(clear, foggy) == []
     assert disjoint(clear, foggy) == (clear, foggy)
 

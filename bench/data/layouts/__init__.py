@@ -6,22 +6,47 @@ from pathlib import Path
 from bench.data import video
 from bench.data.dataset import Dataset
 from bench.data.images import SUFFIXES, entries, find_names
-from bench.data.layouts import cityscapes, folders, from_plugins, gasda, kitti_2015, kitti_raw, own, vkitti
+from bench.data.layouts import (
+    acdc,
+    cityscapes,
+    foggy_driving,
+    foggy_zurich,
+    folders,
+    from_plugins,
+    gasda,
+    gta5,
+    kitti_2015,
+    kitti_raw,
+    own,
+    synthia,
+    vkitti,
+)
 from bench.data.layouts.base import Layout, opened
 from bench.errors import BenchError, some
 from bench.schema.methods import Domain
 from bench.support.console import notice_once
 
-PUBLISHED = (kitti_raw.LAYOUT, kitti_2015.LAYOUT, vkitti.VERSION_1, vkitti.VERSION_2, cityscapes.LAYOUT)
+PUBLISHED = (
+    kitti_raw.LAYOUT,
+    kitti_2015.LAYOUT,
+    vkitti.VERSION_1,
+    vkitti.VERSION_2,
+    cityscapes.LAYOUT,
+    acdc.LAYOUT,
+    foggy_zurich.LAYOUT,
+    foggy_driving.LAYOUT,
+    gta5.LAYOUT,
+    synthia.LAYOUT,
+)
 LAYOUTS = (*PUBLISHED, folders.DOMAINS, own.LAYOUT)
 
 # Folders whose pictures are not photographs, and folders that only a structured dataset has.
 PUBLISHED_MAPS = (
-    r"(disp|flow)_(noc|occ)\w*|obj_map|proj_depth|gtFine|gtCoarse|vkitti_[\d.]+_(depth|scene|flow)(gt)?"
+    r"(disp|flow)_(noc|occ)\w*|obj_map|proj_depth|gtFine|gtCoarse|gt_label(Train)?Ids|vkitti_[\d.]+_(depth|scene|flow)(gt)?"
     r"|(vkitti_[\d.]+_)?((class|instance)Segmentation|(for|back)ward(Scene)?Flow)"
 )
-MAPS = rf"{PUBLISHED_MAPS}|depths?|labels?|semantic(_rgb|_label)?|instance|disparity"
-STRUCTURE = rf"{MAPS}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|train[AB]"
+MAPS = rf"{PUBLISHED_MAPS}|depths?|labels?|semantic(_rgb|_label)?|instance|disparity|GT"
+STRUCTURE = rf"{MAPS}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|rgb_anon|train[AB]"
 
 
 def open_dataset(path: Path, name: str, part: str | None, side: Domain | None = None) -> Dataset:
@@ -37,7 +62,7 @@ def open_dataset(path: Path, name: str, part: str | None, side: Domain | None = 
     if added := from_plugins.open_dataset(root, name, part, side):
         return added
     if not _layouts(root):
-        root = gasda.part(root, part) or root
+        root = gasda.part(root, part, side) or root
     if found := _layouts(root):
         layout = next((layout for layout in found if part in layout.names), found[0])
         if layout is own.LAYOUT:  # any folder may be called `images`, and hold anything

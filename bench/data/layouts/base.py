@@ -56,6 +56,9 @@ class Listing:
         path, names, by_stem = self._list(folder)
         return path / (name if name in names or not names else by_stem.get(stem(name), name))
 
+    def has(self, folder: str, name: str) -> bool:
+        return stem(name) in self._list(folder)[2]
+
     def _list(self, folder: str) -> tuple[Path, set[str], dict[str, str]]:
         if folder not in self._folders:
             path = self.root / folder

@@ -72,8 +72,8 @@ def open_2015(root: Path, name: str, part: str | None) -> Dataset:
             keys = present if split == "test" else []
         return [frame(key) for key in keys]
 
-    title = " and ".join(title for part, title in TITLES.items() if part in parts)
-    return Dataset(name, title or "KITTI 2015", root, list_frames, classes=classes, camera=lambda: KITTI_CAMERA)
+    title = " and ".join(title for part, title in TITLES.items() if part in parts) or "KITTI 2015"
+    return Dataset(name, title, root, list_frames, classes=classes, camera=lambda: KITTI_CAMERA, weather="clear")
 
 
 def _identify(name: str) -> str | None:

@@ -69,7 +69,7 @@ def open_raw(root: Path, name: str, part: str | None) -> Dataset:
             path = fetch(f"{EIGEN_URL}/{split}.txt", EIGEN_SHA256[split], f"eigen_{split}.txt", remedy)
         return [frame(key) for key in read_list(path, _identify)]
 
-    return Dataset(name, LAYOUT.title, root, list_frames, camera=lambda: KITTI_CAMERA)
+    return Dataset(name, LAYOUT.title, root, list_frames, camera=lambda: KITTI_CAMERA, weather="clear")
 
 
 def _identify(name: str) -> str | None:

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.data.class_names import read_class_names
 from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import SUFFIXES, find_names, read_depth, read_photo
-from bench.data.labels import as_options, read_class_names, read_classes
+from bench.data.labels import as_options, read_classes
 from bench.data.layouts.base import FOG, Layout, subfolders
-from bench.data.splits import has_list, listed, stem, unlisted
-from bench.data.text import read_positive
+from bench.data.splits import list_file, listed, stem, unlisted
+from bench.data.text import read_json, read_number, read_positive
 from bench.errors import BenchError
-from bench.schema.data import KITTI_CLASSES
+from bench.schema.data import KITTI_CLASSES, Camera
 
 MIRRORS = ("depth", "labels", "right", "foggy")
 
@@ -54,8 +55,14 @@ def open_own(root: Path, name: str, part: str | None) -> Dataset:
             # Chosen over both domains, so that twins stay in one split.
             keys = unlisted(list(both), split)
         # Not every picture need have a twin; but a listed one is kept, to be missed aloud, if `images/` lacks it.
-        twins = both if top == "foggy" or not has_list(root, split) else ()
+        twins = both if top == "foggy" or not list_file(root, split) else ()
         return [frame(key) for key in keys if key in index(top) or key not in twins]
+
+    def camera() -> Camera:
+        height, width, _ = read_photo(file(top, next(iter(index(top))))).shape
+        focal = read_positive(root / "camera.json", "focal_px")
+        horizon = read_number(root / "camera.json", "horizon_px", default=height / 2)
+        return Camera(focal / width, focal / height, horizon / height)
 
     if not index(top):
         raise BenchError(f"{root / top} holds no pictures ({', '.join(SUFFIXES)}).")
@@ -68,6 +75,7 @@ def open_own(root: Path, name: str, part: str | None) -> Dataset:
         list_frames,
         classes=classes,
         classes_assumed=not names.is_file(),
+        camera=camera if _declared(root) & {"focal_px", "horizon_px"} else None,
         parts=parts,
         weather=weather,
     )
@@ -77,6 +85,12 @@ def orphans(root: Path) -> list[str]:
     """Files in the mirrors that have no picture in `images/`."""
     pictures = _index(root, "images")
     return [f"{top}/{name}" for top in MIRRORS for key, name in _index(root, top).items() if key not in pictures]
+
+
+def _declared(root: Path) -> set[str]:
+    """The keys of camera.json."""
+    content = read_json(root / "camera.json") if (root / "camera.json").is_file() else None
+    return set(content) if isinstance(content, dict) else set()
 
 
 def _index(root: Path, folder: str) -> dict[str, str]:

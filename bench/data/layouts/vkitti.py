@@ -10,7 +10,7 @@ from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import read_depth, read_photo
 from bench.data.labels import read_vkitti_colours
 from bench.data.layouts.base import Layout, Listing, subfolders
-from bench.data.splits import SPLITS, has_list, listed, take
+from bench.data.splits import SPLITS, list_file, listed, take
 from bench.errors import BenchError
 from bench.schema.data import KITTI_CAMERA
 
@@ -114,8 +114,9 @@ def _identify(name: str) -> str | None:
 
 def _dataset(root: Path, name: str, part: str | None, title: str, present: list[str], describe: Describe) -> Dataset:
     only = VARIATIONS.get(part or "")
-    if only and not any(f"/{only}/" in key for key in present):
-        found = ", ".join(sorted({key.split("/")[1] for key in present})) or "none"
+    variations = {key.split("/")[1] for key in present}
+    if only and only not in variations:
+        found = ", ".join(sorted(variations)) or "none"
         raise BenchError(f"{title} in {root} has no '{only}' variation to serve as '{part}' (found: {found}). Add it.")
 
     def keys(split: Split) -> list[str]:
@@ -124,9 +125,9 @@ def _dataset(root: Path, name: str, part: str | None, title: str, present: list[
 
     def keys_of_variation(split: Split, variation: str) -> list[str]:
         """Twins stay in one split, although the published lists part them."""
-        train, test = ({_as(variation, key): None for key in keys(part) if _aligned(key)} for part in SPLITS)
+        train, test = ({_as(variation, key): None for key in keys(one) if _aligned(key)} for one in SPLITS)
         chosen = take(list(train | test), split, test)
-        if any(has_list(root, part) for part in SPLITS):
+        if any(list_file(root, one) for one in SPLITS):
             return chosen
         on_disk = set(present)
         return [key for key in chosen if key in on_disk]
@@ -145,7 +146,7 @@ def _dataset(root: Path, name: str, part: str | None, title: str, present: list[
         root,
         list_frames,
         camera=lambda: KITTI_CAMERA,
-        parts=tuple(VARIATIONS),
+        parts=tuple(one for one, variation in VARIATIONS.items() if variation in variations),
         weather="clear" if only == "clone" else only,
     )
 
