@@ -29,7 +29,7 @@ from bench.errors import BenchError
 from bench.support.console import notice, track
 from bench.support.files import atomic, cache_folder
 
-VERSION = 2  # raise it when a reader or the resizing gives other values for the same files
+VERSION = 3  # raise it when a reader or the resizing gives other values for the same files
 SCALARS = ("stereo",)
 CHUNK = 256  # frames decoded ahead of the writer
 CHECKSUM_BYTES = 4

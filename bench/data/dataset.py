@@ -60,13 +60,17 @@ class Dataset:
     root: Path
     list_frames: Callable[[Split], list[Frame]]
     complete: set[tuple[Split, str]] = field(default_factory=set, repr=False)
-    """The fields whose files were all found. A dataset is opened anew for each command."""
+    """The fields whose files were all found and checked. A dataset is opened anew for each command."""
     classes: Classes = KITTI_CLASSES
     """The names of its labels' values."""
     classes_assumed: bool = False
     """Whether nothing in it says so."""
     stretch_maps: bool = False
     """Whether some of the publisher's maps have another shape than their photos, and are stretched over them."""
+    depth_unit_assumed: bool = False
+    """Whether neither a publisher nor the user has said which unit its depth is stored in."""
+    picture_folders: tuple[str, ...] = ()
+    """The folders below the root, or "" for all of it, in which every file should be a picture."""
     camera: Callable[[], Camera] | None = None
     """Reads its calibration, if it has one."""
     published_as: tuple[str, ...] = ()

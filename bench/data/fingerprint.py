@@ -36,7 +36,11 @@ def value_fingerprint(frames: Sequence[Frame], field: str, contents: str | None 
 
 def field_digests(frames: Sequence[Frame], field: str) -> list[str]:
     """A hash of the field's file contents and options for each frame."""
-    fields = [frame.fields[field] for frame in frames]
+    return digests([frame.fields[field] for frame in frames])
+
+
+def digests(fields: Sequence[Field]) -> list[str]:
+    """A hash of each field's file contents and options."""
     hashes = _file_hashes(list(dict.fromkeys(str(file) for one in fields for file in one.files)))
     spelt = cache(json.dumps)
     return [

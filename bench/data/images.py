@@ -4,17 +4,23 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from natsort import natsort_keygen, ns
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from bench.errors import BenchError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm")
 PHOTO_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "PPM")
 MAX_PIXELS = 8192 * 8192
+# What archivers, systems and file servers add, in lower case. Several hold thumbnails or deleted pictures.
+SYSTEM_FOLDERS = frozenset({
+    "__macosx", "@eadir", "@tmp", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "~snapshot", "recycler",
+    "$recycle.bin", "system volume information", "lost+found", "network trash folder", "temporary items", "__pycache__",
+})  # fmt: skip
 
 # Whatever Pillow would warn of is past MAX_PIXELS, and gets an error that names the file.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -31,7 +37,8 @@ def read_photo(path: Path) -> np.ndarray:
                 raise BenchError(f"{path} holds 32-bit values of unknown range. Save it with 8 or 16 bits a channel.")
             return np.repeat(np.rint(grey / 257).astype(np.uint8)[..., None], 3, axis=2)
         if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            white = Image.new("RGBA", image.size, "white")
+            return np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
@@ -40,6 +47,7 @@ def read_depth(path: Path, units_per_metre: float = 256) -> np.ndarray:
     if Path(path).suffix.lower() == ".npy":
         return _read_metres(path)
     with opened(path, ("PNG",)) as image:
+        ImageOps.exif_transpose(image, in_place=True)
         if not image.mode.startswith("I"):
             raise BenchError(
                 f"{path} is not a 16-bit grey PNG (its mode is {image.mode}), and 8 bits cannot hold depth. "
@@ -51,6 +59,7 @@ def read_depth(path: Path, units_per_metre: float = 256) -> np.ndarray:
 def read_label(path: Path) -> np.ndarray:
     """uint8 H x W: a grey PNG's values, or a palette PNG's indices."""
     with opened(path, ("PNG",)) as image:
+        ImageOps.exif_transpose(image, in_place=True)
         values = np.asarray(image)
         if values.ndim != 2 or values.max() > 255:
             raise BenchError(
@@ -60,35 +69,32 @@ def read_label(path: Path) -> np.ndarray:
         return values.astype(np.uint8)
 
 
-def find_images(folder: Path) -> list[Path]:
-    """Every picture below `folder`, in natural order."""
-    return [folder / name for name in find_names(folder)]
-
-
 def find_names(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[str]:
-    """The same as paths below `folder`, with forward slashes. An absent folder has none."""
-    return list(_walk(os.fspath(folder), "", suffixes, ()))
+    """Every picture's path below `folder`, with forward slashes and in natural order. An absent folder has none."""
+    names = [name for name, _ in walk(folder) if name.lower().endswith(suffixes)]
+    step_order = cache(lambda step: (natural(step), step))
+    return sorted(names, key=lambda name: [step_order(step) for step in name.split("/")])
 
 
-def entries(folder: Path | str) -> list[os.DirEntry[str]]:
-    """A folder's contents, without hidden files and what archivers leave behind. An absent folder has none."""
-    try:
-        with os.scandir(folder) as found:
-            return [entry for entry in found if not entry.name.startswith(".") and entry.name != "__MACOSX"]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def _walk(folder: str, prefix: str, suffixes: tuple[str, ...], above: tuple[str, ...]) -> Iterator[str]:
+def walk(folder: Path | str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Everything below `folder` that is no folder, with its path from there after `prefix`. Links are followed."""
     real = os.path.realpath(folder)
     if real in above:  # a link back to a folder that is being walked
         return
-    wanted = [entry for entry in entries(folder) if entry.name.lower().endswith(suffixes) or entry.is_dir()]
-    for entry in sorted(wanted, key=lambda entry: (natural(entry.name), entry.name)):
+    for entry in entries(folder):
         if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", suffixes, (*above, real))
+            yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
         else:
-            yield prefix + entry.name
+            yield prefix + entry.name, entry
+
+
+def entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    """A folder's contents, without hidden files and system folders. An absent folder has none."""
+    try:
+        with os.scandir(folder) as found:
+            return [one for one in found if not one.name.startswith(".") and one.name.lower() not in SYSTEM_FOLDERS]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def _too_large(path: Path) -> BenchError:
@@ -96,7 +102,7 @@ def _too_large(path: Path) -> BenchError:
 
 
 @contextmanager
-def opened(path: Path, formats: tuple[str, ...]) -> Iterator[Image.Image]:
+def opened(path: Path, formats: tuple[str, ...]) -> Iterator[ImageFile.ImageFile]:
     """Pillow decodes lazily, so this also covers what goes wrong inside the block."""
     try:
         with Image.open(path, formats=formats) as image:

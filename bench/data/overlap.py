@@ -1,4 +1,4 @@
-"""Test pictures that are also training pictures, pixel for pixel, however their files were saved."""
+"""Pictures that two splits or two domains share, pixel for pixel, however their files were saved."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from bench.data import video
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import facts, field_digests
 from bench.data.images import PHOTO_FORMATS, opened, read_photo
+from bench.errors import BenchError, some
 
 
 def equal_pictures(train: Sequence[Frame], test: Sequence[Frame]) -> list[tuple[Frame, Frame]]:
@@ -23,6 +24,16 @@ def equal_pictures(train: Sequence[Frame], test: Sequence[Frame]) -> list[tuple[
     return [
         (trained[pixels[key]], frame) for key, frame in zip(keys[1], test, strict=True) if pixels.get(key) in trained
     ]
+
+
+def require_two_domains(source: Sequence[Frame], target: Sequence[Frame]) -> None:
+    """Refuse to learn a translation between pictures that are mostly the same ones."""
+    shared = [frame.name for _, frame in equal_pictures(source, target)]
+    if 2 * len(shared) > min(len(source), len(target)):
+        raise BenchError(
+            f"The source and the target have {len(shared):,} of the same pictures, so there is nothing to translate: "
+            f"{some(shared, 3)}. Give each domain its own folder, or one root with trainA/ and trainB/."
+        )
 
 
 def _size(picture: Field) -> str:

@@ -1,25 +1,32 @@
 """What a dataset holds and what is wrong with it, for `bench data add` and `bench data check`."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from bench import registry
+from bench.data import contents
 from bench.data.catalog import Catalog, declared_names, scored_against
 from bench.data.checks import describe_missing, missing_files
 from bench.data.dataset import Dataset, Field, Frame, Split
-from bench.data.images import find_names
+from bench.data.headers import headers
 from bench.data.layouts import folders, kitti_2015, open_dataset, own
+from bench.data.left_out import left_out, unused_pictures
 from bench.data.overlap import equal_pictures
-from bench.data.splits import SPLITS
+from bench.data.pairs import with_pairs
+from bench.data.splits import SPLITS, list_file
 from bench.errors import BenchError, some
 from bench.support.console import track
 from bench.support.downloads import DownloadError
 
 CLONED_DRIVES = {"0001": "2011_09_26_drive_0009_sync", "0020": "2011_10_03_drive_0047_sync"}
 STEREO = ("right", "stereo")
-SHOWN = 20  # names in one line of the report, and broken files in one split
+SHOWN = 20  # names in one line of the report
 
 
 @dataclass
@@ -77,6 +84,9 @@ def count(survey: Survey) -> None:
             survey.found.append(f"{split}: no list")
             (survey.notes if isinstance(error, DownloadError) else survey.faults).append(str(error))
             continue
+        if not frames and (empty := list_file(survey.dataset.root, split)) and not empty.read_bytes().strip():
+            lines = survey.faults if split == "train" else survey.notes
+            lines.append(f"{empty.name} is empty, so there are no {split} frames. List some, or delete the file.")
         shown = []
         for name in frames[0].fields if frames else ():
             whole = len(_complete(frames, name))
@@ -111,21 +121,70 @@ def examine(survey: Survey) -> None:
         used = _used(survey, split, frames)
         faults = _decode([frame.fields[name] for name in used for frame in _complete(frames, name)], split)
         broken.update(faults)
-        errors = list(dict.fromkeys(faults.values()))
-        survey.faults += [f"{split}: {error}" for error in errors[:SHOWN]]
-        if errors[SHOWN:]:
-            survey.faults.append(f"{split}: {len(errors) - SHOWN:,} more files cannot be read.")
+        survey.faults += [f"{split}: {line}" for line in _by_kind(survey.dataset, faults)]
+        for name in used:
+            whole = _complete(_complete(frames, "image"), name)
+            readable = [frame for frame in whole if broken.isdisjoint([frame.fields["image"], frame.fields[name]])]
+            survey.faults += [f"{split}: {fault}" for fault in contents.faults(survey.dataset, readable, [name])]
+            _describe_maps(survey, split, readable, name)
+    skipped = left_out(survey.dataset)
+    survey.faults += skipped.faults
+    survey.notes += skipped.notes
+    if len(survey.splits) == len(SPLITS):
+        survey.notes += unused_pictures(survey.dataset)
     train, test = (survey.splits.get(split, []) for split in SPLITS)
-    readable = (
+    intact = (
         [frame for frame in _complete(part, "image") if frame.fields["image"] not in broken] for part in (train, test)
     )
-    if copies := equal_pictures(*readable):
+    if copies := equal_pictures(*intact):
         pairs = [one.name if one.name == other.name else f"{one.name} = {other.name}" for one, other in copies]
         survey.faults.append(f"In both train and test ({len(pairs):,}): {some(pairs, SHOWN)}. Remove them from one.")
-    for kind, names in _strays(survey, train + test):
+    clear = _clear_twins(survey, train + test)
+    paired = _complete(_complete(with_pairs(train + test, clear), "image"), "pair")
+    with suppress(BenchError):  # a file that cannot be decoded is a fault already
+        survey.faults += contents.faults(survey.dataset, paired, ["pair"])
+    for kind, names in _strays(survey.dataset, train + test, clear):
         if names:
             survey.notes.append(f"{kind} ({len(names):,}): {some(names, SHOWN)}.")
     survey.notes += known_overlaps(survey.dataset, train, test)
+
+
+def _by_kind(dataset: Dataset, errors: dict[Field, str]) -> Iterator[str]:
+    """One line for each message, whatever its file and numbers, with a count of the other files that have it."""
+    kinds: dict[str, dict[str, Field]] = defaultdict(dict)
+    for one, message in errors.items():
+        kind = message
+        for file in one.files:
+            kind = kind.replace(str(file), "")
+        kinds[re.sub(r"[\d, ]+(and \d+ more)?", " ", kind)].setdefault(message, one)
+    for messages in kinds.values():
+        first, *others = messages
+        names = contents.file_names(dataset, [messages[other] for other in others])
+        yield f"{first} The same in {len(others):,} more: {names}." if others else first
+
+
+def _describe_maps(survey: Survey, split: Split, frames: Sequence[Frame], name: str) -> None:
+    """Show what only the user can judge in maps of their own: the unit, and which way up they are."""
+    dataset = survey.dataset
+    if dataset.published_as or name not in ("depth", "label"):
+        return
+    known = headers([frame.fields[one] for one in ("image", name) for frame in frames])
+    turned = {one for one, header in known.items() if header and header.turned}
+    photos = [frame.fields["image"] for frame in frames if frame.fields[name] not in turned]
+    if alone := [photo for photo in photos if photo in turned]:
+        survey.notes.append(
+            f"{split}: photos that EXIF turns, whose '{name}' must fit the upright picture ({len(alone):,}): "
+            f"{contents.file_names(dataset, alone)}."
+        )
+    if name != "depth" or not (ranges := contents.depth_ranges([frame.fields[name] for frame in frames])):
+        return
+    near, median, far = np.median(list(ranges.values()), axis=0)
+    survey.found.append(f"{split} depth: median {median:.3g} m, mostly from {near:.3g} to {far:.3g} m")
+    odd = [one for one, depths in ranges.items() if dataset.depth_unit_assumed and contents.unlikely(one, depths)]
+    empty = [frame.fields[name] for frame in frames if frame.fields[name] not in ranges]
+    for kind, maps in (("that may be in another unit than the rest", odd), ("without a known pixel", empty)):
+        if 0 < len(maps) < len(frames):
+            survey.notes.append(f"{split}: depth maps {kind} ({len(maps):,}): {contents.file_names(dataset, maps)}.")
 
 
 def _used(survey: Survey, split: Split, frames: Sequence[Frame]) -> list[str]:
@@ -172,22 +231,25 @@ def _decode(fields: list[Field], split: Split) -> dict[Field, str]:
         pool.shutdown(cancel_futures=True)  # or Ctrl-C would wait for the whole dataset
 
 
-def _strays(survey: Survey, frames: list[Frame]) -> Iterator[tuple[str, list[str]]]:
+def _clear_twins(survey: Survey, frames: list[Frame]) -> list[Frame]:
+    """For a foggy part that has twins, the frames of the clear one."""
     dataset = survey.dataset
+    if dataset.weather != "fog" or "clear" not in dataset.parts or not any(frame.scene for frame in frames):
+        return []
+    with suppress(BenchError):  # the clear part's own survey names the fault
+        clear = open_dataset(dataset.root, dataset.name, "clear")
+        return [frame for split in survey.splits for frame in clear.frames(split)]
+    return []
+
+
+def _strays(dataset: Dataset, frames: list[Frame], clear: list[Frame]) -> Iterator[tuple[str, list[str]]]:
     if dataset.layout == own.LAYOUT.title:
         yield "Files without a picture in images/", own.orphans(dataset.root)
-    if dataset.layout in (own.LAYOUT.title, folders.PLAIN_TITLE) and len(survey.splits) == len(SPLITS):
-        used = {frame.name for frame in frames}
-        mirrors = tuple(f"{mirror}/" for mirror in own.MIRRORS) if dataset.layout == own.LAYOUT.title else ()
-        pictures = [name for name in find_names(dataset.root) if not name.startswith(mirrors)]
-        yield "Pictures in neither split", [name for name in pictures if name not in used]
-    if dataset.weather == "fog" and any(frame.scene for frame in frames):
-        with suppress(BenchError):  # the root has no clear part
-            other = open_dataset(dataset.root, dataset.name, "clear")
-            clear = [frame for split in survey.splits for frame in other.frames(split)]
-            for kind, these, those in (("Foggy", frames, clear), ("Clear", clear, frames)):
-                scenes = {frame.scene for frame in those}
-                yield f"{kind} pictures without a twin", [frame.name for frame in these if frame.scene not in scenes]
+        yield "Pictures outside the layout's folders", own.outside(dataset.root)
+    if clear:
+        for kind, these, those in (("Foggy", frames, clear), ("Clear", clear, frames)):
+            scenes = {frame.scene for frame in those}
+            yield f"{kind} pictures without a twin", [frame.name for frame in these if frame.scene not in scenes]
 
 
 def known_overlaps(dataset: Dataset, train: list[Frame], test: list[Frame]) -> Iterator[str]:

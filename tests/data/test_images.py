@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bench.data.images import find_images, read_depth, read_label, read_photo
+from bench.data.images import find_names, read_depth, read_label, read_photo
 from bench.errors import BenchError
 
 RGB = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype=np.uint8)
@@ -99,8 +99,8 @@ def test_labels_keep_palette_indices_and_refuse_colours(tree):
         read_label(root / "colour.png")
 
 
-def test_find_images(tree):
+def test_find_names(tree):
     wanted = ["1.jpg", "2.Png", "10.JPEG", "a/1.jpg", "B/café noir.webp", "clip2/1.jpg", "clip10/1.jpg"]
     root = tree(*wanted, "._1.jpg", ".git/1.jpg", "__MACOSX/1.jpg", {"LICENSE.txt": "", "clip.mp4": ""})
     (root / "a/loop").symlink_to(root)
-    assert find_images(root) == [root / name for name in wanted]
+    assert find_names(root) == wanted

@@ -9,6 +9,7 @@ from bench.data.images import SUFFIXES, entries, find_names
 from bench.data.layouts import (
     acdc,
     cityscapes,
+    domains,
     foggy_driving,
     foggy_zurich,
     folders,
@@ -38,14 +39,14 @@ PUBLISHED = (
     gta5.LAYOUT,
     synthia.LAYOUT,
 )
-LAYOUTS = (*PUBLISHED, folders.DOMAINS, own.LAYOUT)
+LAYOUTS = (*PUBLISHED, domains.LAYOUT, own.LAYOUT)
 
 # Folders whose pictures are not photographs, and folders that only a structured dataset has.
 PUBLISHED_MAPS = (
     r"(disp|flow)_(noc|occ)\w*|obj_map|proj_depth|gtFine|gtCoarse|gt_label(Train)?Ids|vkitti_[\d.]+_(depth|scene|flow)(gt)?"
     r"|(vkitti_[\d.]+_)?((class|instance)Segmentation|(for|back)ward(Scene)?Flow)"
 )
-MAPS = rf"{PUBLISHED_MAPS}|depths?|labels?|semantic(_rgb|_label)?|instance|disparity|GT"
+MAPS = rf"{PUBLISHED_MAPS}|depths?|labels?|semantic(_rgb|_label)?|instance|disparity|gt|masks?|annotations"
 STRUCTURE = rf"{MAPS}|image_0[0-3]|image_[23]|Camera_[01]|vkitti_[\d.]+_rgb|\w+Img8bit\w*|rgb_anon|train[AB]"
 
 
@@ -66,7 +67,8 @@ def open_dataset(path: Path, name: str, part: str | None, side: Domain | None = 
     if found := _layouts(root):
         layout = next((layout for layout in found if part in layout.names), found[0])
         if layout is own.LAYOUT:  # any folder may be called `images`, and hold anything
-            _check_level(root / "images", find_names(root / "images"))
+            images = root / own.folders(root)["images"]
+            _check_level(images, find_names(images))
         return opened(layout, root, name, part, side)
     files = find_names(root, (*SUFFIXES, *video.SUFFIXES))
     names, clips = [file for file in files if not video.is_video(file)], list(filter(video.is_video, files))
@@ -88,10 +90,10 @@ def _check_level(root: Path, names: list[str]) -> None:
     for parent in root.parents:
         steps = root.relative_to(parent).parts
         for layout in LAYOUTS:
-            if not (re.fullmatch(layout.folders, steps[0]) and layout.recognise(parent)):
+            if not (re.fullmatch(layout.folders, steps[0], re.IGNORECASE) and layout.recognise(parent)):
                 continue
             published = layout in PUBLISHED
-            if (published and (inner or not names)) or any(re.fullmatch(MAPS, step) for step in steps):
+            if (published and (inner or not names)) or any(re.fullmatch(MAPS, step, re.IGNORECASE) for step in steps):
                 raise _refusal(root, f"is a part of the dataset ({layout.title}) in {parent}. Give that folder")
             if published:
                 notice_once(f"{root} is read as a plain folder of pictures. For all of {layout.title}, give {parent}.")
@@ -117,7 +119,7 @@ def _is_structure(root: Path, folder: Path) -> bool:
         return any((root / folder.parent / part).exists() for part in (*own.MIRRORS, "train.txt", "test.txt"))
     if folder.name == "rgb":
         return vkitti.recognise_1(root / folder.parent)
-    return bool(re.fullmatch(STRUCTURE, folder.name))
+    return bool(re.fullmatch(STRUCTURE, folder.name, re.IGNORECASE))
 
 
 def _refusal(root: Path, fault: str) -> BenchError:

@@ -95,7 +95,16 @@ def open_acdc(root: Path, name: str, part: str | None) -> Dataset:
     shown = part if ref else ", ".join(conditions)
     only = conditions[0] if len(conditions) == 1 else None
     title = f"{LAYOUT.title} ({shown or 'flattened'})"
-    return Dataset(name, title, root, list_frames, classes=classes, parts=parts, weather="clear" if ref else only)
+    return Dataset(
+        name,
+        title,
+        root,
+        list_frames,
+        classes=classes,
+        parts=parts,
+        weather="clear" if ref else only,
+        picture_folders=("rgb_anon",),
+    )
 
 
 def _shot(key: str) -> str:

@@ -83,7 +83,17 @@ def open_cityscapes(root: Path, name: str, part: str | None) -> Dataset:
     packages = {"clear": {CLEAR}, **{one: {FOGGY, FOGGY_DBF} for one in FOG}, "fog-dbf": {FOGGY_DBF}}
     parts = tuple(one for one, names in packages.items() if names.intersection(folders))
     weather = "fog" if foggy else "clear"
-    return Dataset(name, title, root, list_frames, classes=classes, camera=camera, parts=parts, weather=weather)
+    return Dataset(
+        name,
+        title,
+        root,
+        list_frames,
+        classes=classes,
+        camera=camera,
+        parts=parts,
+        weather=weather,
+        picture_folders=tuple(f"{top}/{folder}" for folder in SPLIT_FOLDERS.values()),
+    )
 
 
 def label_field(listing: Listing, folder: str, prefix: str, classes: Classes) -> Field:

@@ -49,7 +49,16 @@ def open_driving(root: Path, name: str, part: str | None) -> Dataset:
         return [frame(key) for key in keys]
 
     title = f"{LAYOUT.title} ({part})" if part in parts else LAYOUT.title
-    return Dataset(name, title, root, list_frames, classes=classes, parts=parts, weather="fog")
+    return Dataset(
+        name,
+        title,
+        root,
+        list_frames,
+        classes=classes,
+        parts=parts,
+        weather="fog",
+        picture_folders=tuple(f"leftImg8bit/{folder}" for folder in LABELS),
+    )
 
 
 def _identify(name: str) -> str | None:

@@ -50,7 +50,9 @@ def open_gta5(root: Path, name: str, part: str | None) -> Dataset:
             keys = present if split == "train" else []
         return [frame(key) for key in keys]
 
-    return Dataset(name, LAYOUT.title, root, list_frames, classes=classes, stretch_maps=True)
+    return Dataset(
+        name, LAYOUT.title, root, list_frames, classes=classes, stretch_maps=True, picture_folders=("images",)
+    )
 
 
 def _lists_frames(root: Path) -> bool:

@@ -1,5 +1,6 @@
 """Users' own data: `images/`, and folders that mirror it. A frame's key is its path below them, without a type."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -19,41 +20,49 @@ MIRRORS = ("depth", "labels", "right", "foggy")
 
 
 def recognise(root: Path) -> bool:
-    return bool(subfolders(root, "images"))
+    """`Images/` by itself is a plain folder's subfolder."""
+    found = folders(root)
+    return found.get("images") == "images" or ("images" in found and len(found) > 1)
+
+
+def folders(root: Path) -> dict[str, str]:
+    """How the root spells each of the layout's folders that it has."""
+    return {name.lower(): name for name in sorted(subfolders(root, f"(?i){LAYOUT.folders}"))}
 
 
 def open_own(root: Path, name: str, part: str | None) -> Dataset:
-    folders, names = subfolders(root), root / "classes.txt"
+    spelt, names, declared = folders(root), root / "classes.txt", _declared(root)
     classes = read_class_names(names) if names.is_file() else KITTI_CLASSES
-    top = "foggy" if part in FOG and "foggy" in folders else "images"
+    scale = read_positive(root / "camera.json", "depth_scale") if "depth_scale" in declared else None
+    top = "foggy" if part in FOG and "foggy" in spelt else "images"
 
     @cache
     def index(folder: str) -> dict[str, str]:
         return _index(root, folder)
 
     def file(folder: str, key: str) -> Path:
-        return root / folder / index(folder).get(key, f"{key}.png")
+        return root / spelt[folder] / index(folder).get(key, f"{key}.png")
 
     def frame(key: str) -> Frame:
         image = file(top, key)
         fields = {"image": Field(read_photo, (image,))}
-        if "depth" in folders:
-            fields["depth"] = Field(read_depth, (file("depth", key),), (256,))
-        if "labels" in folders:
+        if "depth" in spelt:
+            fields["depth"] = _depth_field(file("depth", key), scale)
+        if "labels" in spelt:
             fields["label"] = Field(read_classes, (file("labels", key),), as_options(classes))
-        if "right" in folders and top == "images":
+        if "right" in spelt and top == "images":
             fields["right"] = Field(read_photo, (file("right", key),))
             fields["stereo"] = Field(_read_stereo, (root / "camera.json", image))
-        scene = f"{root}:{key}" if "foggy" in folders else None
-        return Frame(f"{top}/{index(top).get(key, f'{key}.png')}", fields, key.rpartition("/")[0] or None, scene)
+        scene = f"{root}:{key}" if "foggy" in spelt else None
+        return Frame(f"{spelt[top]}/{index(top).get(key, f'{key}.png')}", fields, key.rpartition("/")[0] or None, scene)
 
     def list_frames(split: Split) -> list[Frame]:
         both = index("images") | index("foggy")
-        known = {f"{prefix}{picture}" for picture in index("images").values() for prefix in ("", "images/")}
-        keys = listed(root, split, list(both), lambda line: stem(line.removeprefix("images/")), known)
+        known = {f"{prefix}{picture}" for picture in index("images").values() for prefix in ("", f"{spelt['images']}/")}
+        keys = listed(root, split, list(both), lambda line: stem(re.sub("(?i)^images/", "", line)), known)
         if keys is None:
             # Chosen over both domains, so that twins stay in one split.
-            keys = unlisted(list(both), split)
+            keys = unlisted({key: file("images" if key in index("images") else "foggy", key) for key in both}, split)
         # Not every picture need have a twin; but a listed one is kept, to be missed aloud, if `images/` lacks it.
         twins = both if top == "foggy" or not list_file(root, split) else ()
         return [frame(key) for key in keys if key in index(top) or key not in twins]
@@ -65,9 +74,9 @@ def open_own(root: Path, name: str, part: str | None) -> Dataset:
         return Camera(focal / width, focal / height, horizon / height)
 
     if not index(top):
-        raise BenchError(f"{root / top} holds no pictures ({', '.join(SUFFIXES)}).")
+        raise BenchError(f"{root / spelt[top]} holds no pictures ({', '.join(SUFFIXES)}).")
     title, weather = (f"{LAYOUT.title} (foggy)", "fog") if top == "foggy" else (LAYOUT.title, None)
-    parts = ("clear", *FOG) if "foggy" in folders else ()
+    parts = ("clear", *FOG) if "foggy" in spelt else ()
     return Dataset(
         name,
         title,
@@ -75,7 +84,9 @@ def open_own(root: Path, name: str, part: str | None) -> Dataset:
         list_frames,
         classes=classes,
         classes_assumed=not names.is_file(),
-        camera=camera if _declared(root) & {"focal_px", "horizon_px"} else None,
+        camera=camera if declared & {"focal_px", "horizon_px"} else None,
+        depth_unit_assumed=scale is None,
+        picture_folders=(spelt[top],),
         parts=parts,
         weather=weather,
     )
@@ -84,7 +95,18 @@ def open_own(root: Path, name: str, part: str | None) -> Dataset:
 def orphans(root: Path) -> list[str]:
     """Files in the mirrors that have no picture in `images/`."""
     pictures = _index(root, "images")
-    return [f"{top}/{name}" for top in MIRRORS for key, name in _index(root, top).items() if key not in pictures]
+    return [
+        f"{spelling}/{name}"
+        for folder, spelling in folders(root).items()
+        for key, name in _index(root, folder).items()
+        if key not in pictures
+    ]
+
+
+def outside(root: Path) -> list[str]:
+    """Pictures in none of the layout's folders."""
+    known = tuple(f"{spelling}/" for spelling in folders(root).values())
+    return [name for name in find_names(root) if not name.startswith(known)]
 
 
 def _declared(root: Path) -> set[str]:
@@ -95,13 +117,24 @@ def _declared(root: Path) -> set[str]:
 
 def _index(root: Path, folder: str) -> dict[str, str]:
     names: dict[str, str] = {}
-    for name in find_names(root / folder, (*SUFFIXES, ".npy") if folder == "depth" else SUFFIXES):
+    path = root / folders(root).get(folder, folder)
+    for name in find_names(path, (*SUFFIXES, ".npy") if folder == "depth" else SUFFIXES):
         if (first := names.setdefault(stem(name), name)) != name:
             raise BenchError(
-                f"{root / folder} holds both {first} and {name}, but files are matched without their type. "
-                "Rename or remove one."
+                f"{path} holds both {first} and {name}, but files are matched without their type. Rename or remove one."
             )
     return names
+
+
+def _depth_field(path: Path, scale: float | None) -> Field:
+    """Declaring the scale that the file type has anyway changes no id."""
+    if scale is None or scale == (1 if path.suffix.lower() == ".npy" else 1 / 256):
+        return Field(read_depth, (path,), (256,))
+    return Field(_read_scaled, (path,), ("metres", float(scale)))
+
+
+def _read_scaled(path: Path, unit: str, scale: float) -> np.ndarray:
+    return read_depth(path, 1) * np.float32(scale)
 
 
 def _read_stereo(camera: Path, image: Path) -> np.ndarray:

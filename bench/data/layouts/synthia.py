@@ -40,7 +40,7 @@ def open_synthia(root: Path, name: str, part: str | None) -> Dataset:
             keys = present if split == "train" else []
         return [frame(key) for key in keys]
 
-    return Dataset(name, LAYOUT.title, root, list_frames, classes=classes)
+    return Dataset(name, LAYOUT.title, root, list_frames, classes=classes, picture_folders=("RGB",))
 
 
 def _identify(name: str) -> str | None:

@@ -62,7 +62,7 @@ def open_1(root: Path, name: str, part: str | None) -> Dataset:
         for world, variation in _sequences(root / colour, r"\d{4}")
         for number in listing.stems(f"{colour}/{world}/{variation}", r"\d{5}")
     ]
-    return _dataset(root, name, part, VERSION_1.title, present, describe)
+    return _dataset(root, name, part, VERSION_1.title, present, describe, (colour,))
 
 
 def _archive_2(root: Path, kind: str) -> str:
@@ -100,7 +100,8 @@ def open_2(root: Path, name: str, part: str | None) -> Dataset:
         for scene, variation in _sequences(root / archives["rgb"], r"Scene\d\d")
         for picture in listing.stems(folder("rgb", f"00{scene[-2:]}", variation), r"rgb_\d{5}")
     ]
-    return _dataset(root, name, part, VERSION_2.title, present, describe)
+    scenes = [archives["rgb"].rstrip("/")] if archives["rgb"] else subfolders(root, r"Scene\d\d")
+    return _dataset(root, name, part, VERSION_2.title, present, describe, tuple(scenes))
 
 
 def _constant(value: float) -> np.ndarray:
@@ -112,7 +113,15 @@ def _identify(name: str) -> str | None:
     return f"{int(match[1]):04d}/{match[2]}/{match[3]}" if match else None
 
 
-def _dataset(root: Path, name: str, part: str | None, title: str, present: list[str], describe: Describe) -> Dataset:
+def _dataset(
+    root: Path,
+    name: str,
+    part: str | None,
+    title: str,
+    present: list[str],
+    describe: Describe,
+    folders: tuple[str, ...],
+) -> Dataset:
     only = VARIATIONS.get(part or "")
     variations = {key.split("/")[1] for key in present}
     if only and only not in variations:
@@ -145,6 +154,7 @@ def _dataset(root: Path, name: str, part: str | None, title: str, present: list[
         f"{title} ({only})" if only else title,
         root,
         list_frames,
+        picture_folders=folders,
         camera=lambda: KITTI_CAMERA,
         parts=tuple(one for one, variation in VARIATIONS.items() if variation in variations),
         weather="clear" if only == "clone" else only,
