@@ -1,10 +1,12 @@
 """The names under which datasets are registered."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote_to_bytes
 
 from filelock import FileLock
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from bench.data.dataset import Dataset, Frame
 
 DEMO = "demo"
+FILE_URI = "file://"
+NOT_UTF_8 = re.compile("[\udc80-\udcff]")  # as Python holds such bytes of a file's name
 
 
 def is_demo(spec: str) -> bool:
@@ -82,17 +86,21 @@ class Catalog:
 
     def split(self, spec: str) -> tuple[str, str]:
         """The name or folder, and the part that follows it, if any."""
+        if spec.startswith(FILE_URI):
+            spec = os.fsdecode(unquote_to_bytes(spec.removeprefix(FILE_URI)))
         base, _, part = spec.rpartition(":")
         if base and not Path(spec).expanduser().exists() and (base in self.paths() or Path(base).expanduser().is_dir()):
             return base, part
         return spec, ""
 
     def canonical(self, spec: str) -> str:
-        """The same from any working folder."""
+        """The same from any working folder. A path that is not UTF-8 becomes a URI, which JSON can hold."""
         base, part = self.split(spec)
         if is_demo(spec) or base in self.paths():
             return spec
-        return ":".join(filter(None, [str(Path(base).expanduser().resolve()), part]))
+        path = Path(base).expanduser().resolve()
+        spelt = path.as_uri() if NOT_UTF_8.search(str(path)) else str(path)
+        return f"{spelt}:{part}" if part else spelt
 
     def _locate(self, spec: str) -> tuple[Path, str]:
         """The folder of a name or a path, and what tables call it."""
@@ -107,6 +115,7 @@ class Catalog:
                 f"{unknown('dataset', spec, [*paths, DEMO])} Or give a folder, or run `bench data add {spec} PATH`."
             )
         name = path.name if path.name not in ("", "..") else path.resolve().name
+        name = re.sub(r"[\x00-\x1f]", " ", NOT_UTF_8.sub("?", name))  # a table's title is one line of text
         return path, f"{name}-folder" if name.lower() == DEMO else name
 
 

@@ -10,7 +10,9 @@ from bench.schema.data import Classes, class_key
 
 PADDING = " \t\xa0,;\"'"  # what spreadsheets leave around a cell
 SEPARATOR = r"[\s,;:=\"']+"
-HEADER = re.compile(rf"(?:(?:class(?:es)?|labels?|names?|categor(?:y|ies)|id|index|value)(?:_|{SEPARATOR}|$))+", re.I)
+HEADER_WORD = "(?:class(?:es)?|labels?|names?|categor(?:y|ies)|id|index|value)"
+HEADER = re.compile(rf"(?:{HEADER_WORD}(?:_|{SEPARATOR}|$))+(?:r\W+g\W+b)?", re.I)
+COLOUR = re.compile(rf"(?:{SEPARATOR}\d{{1,3}}){{3}}$")  # red, green and blue after a name
 NUMBER_FIRST = re.compile(rf"(?P<value>\d+)[.)]?{SEPARATOR}(?:- )?(?P<name>.+)")
 NUMBER_LAST = re.compile(rf"(?P<name>.+?){SEPARATOR}(?P<value>\d+)")
 UNLABELLED = "__ignore__"  # labelme's first line, which stands for no value
@@ -18,7 +20,7 @@ REMEDY = "Give each value of the labels, from 0, a line with a name of its own."
 
 
 def read_class_names(path: Path) -> Classes:
-    """The names by value. Empty lines, comments and a header do not count."""
+    """The names by value. Empty lines, comments, colours and a header do not count."""
     lines = _lines(path)
     if len(lines) == 1:  # a list on one line
         names = [cell.strip(PADDING) for cell in re.split("[,;\t]", lines[0])]
@@ -37,7 +39,7 @@ def read_class_names(path: Path) -> Classes:
 
 def _lines(path: Path) -> list[str]:
     lines = [re.sub(r"(^|\s)#.*", "", line).strip(PADDING) for line in read_text(path).splitlines()]
-    lines = [line for line in lines if line and line != UNLABELLED]
+    lines = [COLOUR.sub("", line) for line in lines if line and line != UNLABELLED]
     return lines[1:] if lines and HEADER.fullmatch(lines[0]) else lines
 
 

@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -39,6 +40,13 @@ def test_names_and_folders(tree, results, monkeypatch):
 def test_a_refusal_stores_nothing(bench, tree, results, name, folder, message):
     assert message in bench("data", "add", name, tree(*DOMAINS) / folder, fails=True).stderr
     assert not results.exists()
+
+
+def test_a_folder_of_any_name_is_found_again_from_its_record(tree, results):
+    root, catalog = tree(*DOMAINS, root=os.fsdecode(b"caf\xe9\n50%41")), Catalog(results)
+    stored = catalog.canonical(f"{root}:B").encode().decode()
+    dataset = catalog.open(stored, None)
+    assert (dataset.root, dataset.name, catalog.canonical(stored)) == (root, "caf? 50%41:B", stored)
 
 
 def test_any_name_can_be_registered(bench, tree, results):

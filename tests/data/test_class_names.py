@@ -19,6 +19,7 @@ def read(tree, text):
         "2: café\n0: road\n1: traffic light",
         'id,name\n0,road\n1,"traffic light"\n2,café',
         "class_name\tid\nroad\t0\ntraffic light\t1\ncafé\t2",
+        "name,r,g,b\nroad,128,64,128\ntraffic light,250,170,30\ncafé,0,0,0",
         "road, traffic light, café\n",
         "__ignore__\nroad\ntraffic light\ncafé",
     ],
