@@ -10,7 +10,7 @@ from bench.data.dataset import Dataset, Field, Frame, Split
 from bench.data.images import read_depth, read_photo
 from bench.data.labels import read_vkitti_colours
 from bench.data.layouts.base import Layout, Listing, subfolders
-from bench.data.splits import SPLITS, has_list, listed, take
+from bench.data.splits import SPLITS, list_file, listed, take
 from bench.errors import BenchError
 from bench.schema.data import KITTI_CAMERA
 
@@ -62,7 +62,7 @@ def open_1(root: Path, name: str, part: str | None) -> Dataset:
         for world, variation in _sequences(root / colour, r"\d{4}")
         for number in listing.stems(f"{colour}/{world}/{variation}", r"\d{5}")
     ]
-    return _dataset(root, name, part, VERSION_1.title, present, describe)
+    return _dataset(root, name, part, VERSION_1.title, present, describe, (colour,))
 
 
 def _archive_2(root: Path, kind: str) -> str:
@@ -100,7 +100,8 @@ def open_2(root: Path, name: str, part: str | None) -> Dataset:
         for scene, variation in _sequences(root / archives["rgb"], r"Scene\d\d")
         for picture in listing.stems(folder("rgb", f"00{scene[-2:]}", variation), r"rgb_\d{5}")
     ]
-    return _dataset(root, name, part, VERSION_2.title, present, describe)
+    scenes = [archives["rgb"].rstrip("/")] if archives["rgb"] else subfolders(root, r"Scene\d\d")
+    return _dataset(root, name, part, VERSION_2.title, present, describe, tuple(scenes))
 
 
 def _constant(value: float) -> np.ndarray:
@@ -112,10 +113,19 @@ def _identify(name: str) -> str | None:
     return f"{int(match[1]):04d}/{match[2]}/{match[3]}" if match else None
 
 
-def _dataset(root: Path, name: str, part: str | None, title: str, present: list[str], describe: Describe) -> Dataset:
+def _dataset(
+    root: Path,
+    name: str,
+    part: str | None,
+    title: str,
+    present: list[str],
+    describe: Describe,
+    folders: tuple[str, ...],
+) -> Dataset:
     only = VARIATIONS.get(part or "")
-    if only and not any(f"/{only}/" in key for key in present):
-        found = ", ".join(sorted({key.split("/")[1] for key in present})) or "none"
+    variations = {key.split("/")[1] for key in present}
+    if only and only not in variations:
+        found = ", ".join(sorted(variations)) or "none"
         raise BenchError(f"{title} in {root} has no '{only}' variation to serve as '{part}' (found: {found}). Add it.")
 
     def keys(split: Split) -> list[str]:
@@ -124,9 +134,9 @@ def _dataset(root: Path, name: str, part: str | None, title: str, present: list[
 
     def keys_of_variation(split: Split, variation: str) -> list[str]:
         """Twins stay in one split, although the published lists part them."""
-        train, test = ({_as(variation, key): None for key in keys(part) if _aligned(key)} for part in SPLITS)
+        train, test = ({_as(variation, key): None for key in keys(one) if _aligned(key)} for one in SPLITS)
         chosen = take(list(train | test), split, test)
-        if any(has_list(root, part) for part in SPLITS):
+        if any(list_file(root, one) for one in SPLITS):
             return chosen
         on_disk = set(present)
         return [key for key in chosen if key in on_disk]
@@ -144,8 +154,9 @@ def _dataset(root: Path, name: str, part: str | None, title: str, present: list[
         f"{title} ({only})" if only else title,
         root,
         list_frames,
+        picture_folders=folders,
         camera=lambda: KITTI_CAMERA,
-        parts=tuple(VARIATIONS),
+        parts=tuple(one for one, variation in VARIATIONS.items() if variation in variations),
         weather="clear" if only == "clone" else only,
     )
 
