@@ -214,7 +214,7 @@ methods:
             use: latent
             objective: bench_plugins.translators.cogan:CoGAN
             reads: {source: [image]}
-            settings: {weight_decay: 5e-4}
+            params: {weight_decay: 5e-4}
 
   stylegan2:
     label: StyleGAN2

@@ -8,7 +8,6 @@ from tokenize import TokenError
 import numpy as np
 import torch
 import torch.nn.functional as F
-from filelock import FileLock
 
 from bench.data.dataset import Field, Frame
 from bench.data.guide import depth_fields
@@ -26,6 +25,7 @@ from bench.schema.records import DepthSource
 from bench.store import Store
 from bench.support.console import track
 from bench.support.files import atomic
+from bench.support.locks import locked
 
 Estimate = Callable[[np.ndarray], np.ndarray]
 """From a uint8 photo to float32 inverse depth of the same size."""
@@ -80,7 +80,7 @@ def fill(source: DepthSource, frames: Sequence[Frame], store: Store, device: Dev
     files = dict(zip(pictures, depth_maps.estimate_files(source, list(pictures)), strict=True))
     if not (missing := {file: picture for picture, file in files.items() if not _intact(file)}):
         return
-    with FileLock(depth_maps.estimate_folder(source) / "lock"):
+    with locked(depth_maps.estimate_folder(source) / "lock"):
         if missing := {file: picture for file, picture in missing.items() if not _intact(file)}:
             _estimate(source, missing, estimator(source, store, device))
 

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from bench.errors import BenchError, unknown
 from bench.registry import discovery, plugin_code
-from bench.registry.extending import extended, merged, outline, with_params
+from bench.registry.extending import RESERVED, extended, merged, outline, with_params
 from bench.schema.base import ImportPath, Model, Name
 from bench.schema.data import Classes, ClassSet
 from bench.schema.methods import (
@@ -237,7 +237,7 @@ class Registry:
         graph = {}
         for name, stage in stages.items():
             try:
-                graph[name] = with_params(Stage.model_validate(self._inherit(stage)))
+                graph[name] = with_params(Stage.model_validate(self._with_arguments(stage)))
             except ValidationError as error:
                 raise BenchError(f"The stage '{name}' of the method '{method}': {explain(error)}") from error
         return graph
@@ -265,6 +265,17 @@ class Registry:
         if base is None or self.is_builtin("stages", str(base)):
             return own
         return self._outside_stage(self.stages[str(base)]) | own
+
+    def _with_arguments(self, stage: Mapping[str, Any]) -> dict[str, Any]:
+        """The stage's fields. A setting that it writes itself and that its objective asks for by name is a param."""
+        whole, written = self._inherit(stage), stage.get("settings")
+        if not isinstance(written, dict) or not (contested := RESERVED & written.keys() - {"size"}):
+            return whole
+        own = contested & plugin_code.arguments(str(whole.get("objective")))
+        moved = {"settings": {key: value for key, value in written.items() if key not in own}}
+        return (
+            self._inherit(merged({"params": {key: written[key] for key in own}}, {**stage, **moved})) if own else whole
+        )
 
     def _inherit(self, stage: Mapping[str, Any], seen: tuple[str, ...] = ()) -> dict[str, Any]:
         own = dict(stage)
@@ -297,12 +308,11 @@ def read(path: Path) -> Declarations:
 @cache
 def installed() -> Registry:
     pending: dict[str, dict[Path, Declarations]] = {}
-    for plugin in discovery.plugins().hook.bench_registry.get_hookimpls():
+    for name, call in discovery.callers("bench_registry").items():
         try:
-            paths: Any = plugin.function()
-            pending[plugin.plugin_name] = {Path(path).resolve(): read(Path(path)) for path in paths}
+            pending[name] = {Path(path).resolve(): read(Path(path)) for paths in call() for path in paths}
         except Exception as error:
-            discovery.skip(plugin.plugin_name, error)
+            discovery.skip(name, error)
 
     # A plugin may build on another, so those that fail are tried again as long as any succeeds.
     registry = Registry(plugins={path: name for name, files in pending.items() for path in files})

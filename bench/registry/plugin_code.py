@@ -133,6 +133,36 @@ class CodeIds:
         return migration.has_first_format(self.results)
 
 
+def arguments(path: str) -> set[str]:
+    """The names that an outside class's constructor spells out, or those of its bases in the same package.
+
+    They are read from the source, since planning imports no method.
+    """
+    if package_of(path) in OWN:
+        return set()
+    classes = {
+        name: found for file in files_of(package_of(path)) for name, found in _classes(file.read_bytes()).items()
+    }
+    waiting, names = [path.partition(":")[2]], set[str]()
+    while waiting:
+        own, bases = classes.pop(waiting.pop(), ([], []))
+        names.update(own)
+        waiting += bases
+    return names
+
+
+@lru_cache(maxsize=1024)
+def _classes(source: bytes) -> dict[str, tuple[list[str], list[str]]]:
+    """Each class of a file, with its constructor's arguments and its bases."""
+    found = {}
+    with suppress(SyntaxError, ValueError):  # importing the file reports them
+        for node in (node for node in ast.parse(source).body if isinstance(node, ast.ClassDef)):
+            inits = [one.args for one in node.body if isinstance(one, ast.FunctionDef) and one.name == "__init__"]
+            own = [argument.arg for init in inits for argument in (*init.args, *init.kwonlyargs)]
+            found[node.name] = own, [ast.unparse(base).rpartition(".")[2] for base in node.bases]
+    return found
+
+
 def imported(path: str) -> Any:
     try:
         return resolve_name(path)

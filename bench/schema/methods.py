@@ -44,10 +44,34 @@ class Recipe(Model):
     rotate: NonNegativeFloat = 0
     """Half of the samples turn by up to this many degrees. Stereo pairs never do."""
 
+    optimiser: Literal["adam", "adamw", "sgd"] = "adam"
+    weight_decay: NonNegativeFloat | None = None
+    """In place of the objective's own."""
+    sgd_momentum: Share = 0.9
+    warm_up: Share = 0
+    """The share of training over which the rate rises from zero."""
+    schedule: Literal["linear", "poly", "cosine"] | None = None
+    """How the rate falls to zero. Without one, `hold` and `halve_at` say."""
+    poly_power: PositiveFloat = 0.9
+    clip: PositiveFloat | None = None
+    """The largest norm of one optimiser's gradients."""
+    backbone_lr_scale: NonNegativeFloat = 1
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The decay of an average of the weights, which is then what is stored and scored."""
+
+    validate_every: NonNegativeInt = 0
+    """Steps between validations; 0 for none."""
+    validate_on: Literal["auto", "source", "matches", "target"] = "auto"
+    """Held-out source labels, the target's stereo matches, or the target's labels, which `auto` never is."""
+    keep: Literal["last", "best"] = "last"
+    """Which weights are stored: the last, or those with the best validation."""
+
 
 IMPLIED_RECIPE: Settings = {
     "test_size": None, "batch": 1, "micro_batch": None, "steps": None, "epochs": 0, "epoch": None, "lr_scale": 1,
     "hold": 1, "halve_at": [], "margin": 0, "crop": "random", "flip": True, "jitter": 0, "rotate": 0,
+    "optimiser": "adam", "weight_decay": None, "sgd_momentum": 0.9, "warm_up": 0, "schedule": None, "poly_power": 0.9,
+    "clip": None, "backbone_lr_scale": 1, "ema": 0, "validate_every": 0, "validate_on": "auto", "keep": "last",
 }  # fmt: skip
 """What a stage's id leaves out. Never change a value. A new setting is added with the value that does nothing."""
 

@@ -176,10 +176,10 @@ METHOD = """
 
 def test_a_plugin_s_settings_are_its_own(bench, workshop, results):
     workshop.write("mine.py", CODE)
-    mixed = workshop.write("mixed.yaml", METHOD.format(fields="settings: {depth: 4, margin: 1}"))
-    assert "`params:`" in bench("--registry", mixed, "train", "mine", *QUICK, fails=True).stderr
+    inherited = workshop.write("inherited.yaml", METHOD.format(fields="settings: {depth: 4}"))
+    assert "`params:`" in bench("--registry", inherited, "train", "mine", *QUICK, fails=True).stderr
 
-    apart = workshop.write("apart.yaml", METHOD.format(fields="settings: {depth: 4}, params: {margin: 1.0}"))
+    apart = workshop.write("apart.yaml", METHOD.format(fields="settings: {depth: 4, margin: 1.0}"))
     bench("--registry", apart, "train", "mine", *QUICK, "--set", "margin=0.5", "--set", "depth=5")
     bench("--registry", apart, "train", "mine", *QUICK, "--set", "core:margin=2")
     configs = [folder.config() for folder in Store(results).stages()]
