@@ -10,7 +10,8 @@ from bench.pipeline.session import Session
 from bench.planning.graph import reason
 from bench.planning.plan import Plan
 from bench.report import pictures, tables
-from bench.report.contents import Contents, Snapshot
+from bench.report.contents import Contents
+from bench.report.snapshot import Snapshot
 from bench.schema.records import Entry, Record, Score
 from bench.schema.tables import Table
 from bench.store import read_record, write_record

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.errors import BenchError
@@ -12,29 +11,11 @@ from bench.report import pictures, tables
 from bench.report.layout import name_of
 from bench.report.samples import Sample
 from bench.report.sheet import Block, Row, Sheet
+from bench.report.snapshot import Snapshot
 from bench.schema.records import Entry, Record, Score
 from bench.schema.tables import Table
-from bench.store import StageFolder, Store
+from bench.store import StageFolder
 from bench.support.files import digest
-
-
-@dataclass(frozen=True)
-class Snapshot(Store):
-    """A store that reads its records once, although every table asks for them."""
-
-    _scores: dict[int, list[Score]] = field(default_factory=dict)
-
-    @cached_property
-    def _entries(self) -> list[Entry]:
-        return super().entries()
-
-    def entries(self) -> list[Entry]:
-        return self._entries
-
-    def scores(self, entry: Entry) -> list[Score]:
-        if id(entry) not in self._scores:
-            self._scores[id(entry)] = super().scores(entry)
-        return self._scores[id(entry)]
 
 
 @dataclass(frozen=True)
