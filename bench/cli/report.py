@@ -13,8 +13,11 @@ def report(results: Path) -> None:
     from bench.errors import BenchError
     from bench.pipeline.publishing import refresh
     from bench.pipeline.session import Session
+    from bench.report import tables
+    from bench.report.contents import Contents
 
     session = Session(results)
     if not session.store.entries():
         raise BenchError(f"{results} has no finished runs to report. Run `bench compare`, or give --results DIR.")
+    tables.explain_gaps(chapter.sheet for chapter in Contents(session.registry, results).chapters)
     click.echo(refresh(session, again=True))

@@ -18,6 +18,7 @@ from bench.cli.saved import form_of, saved_form
 @click.option("--estimator", metavar="E", help="For translation, the depth estimator behind depth_agreement.")
 @click.option("--preset", metavar="P", help="For demo data, the preset that sets its size.")
 @saved_form
+@click.option("--as", "label", metavar="LABEL", help="Keep the scores as a row of the table, under this label.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with --all-protocols, a list.")
 @click.pass_obj
 def score(results: Path, table: str, predictions: Path, all_protocols: bool, as_json: bool, **options: Any) -> None:

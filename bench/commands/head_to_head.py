@@ -16,6 +16,7 @@ from bench.report import differences, measured, samples, statistics, tables
 from bench.report.differences import Comparison, Side
 from bench.report.samples import Sample
 from bench.report.sheet import with_cap
+from bench.report.snapshot import Snapshot
 from bench.schema.records import Entry
 from bench.support.console import notice
 
@@ -112,10 +113,10 @@ def _scored(session: Session, side: Plan | Outside) -> dict[tuple[str, str], Sid
     """By benchmark and test set. Like a table's row, a method has every seed that the store holds."""
     if isinstance(side, Outside):
         return {(side.benchmark, side.test): side.side}
-    found = {}
+    found, store = {}, Snapshot.of(session.store)
     for test in (whole.parts()[0] for whole in side.tests):
         protocol = scoring.protocols(session.registry.benchmarks[test.benchmark])[0][0]
-        stored = samples.scores(session.store, test.benchmark, protocol, _cap(session, test.benchmark))
+        stored = samples.scores(store, test.benchmark, protocol, _cap(session, test.benchmark))
         own = evaluation.entry_on(side.entry, test)
         alike = [sample for sample in stored if _row(sample.entry) == _row(own)]
         against = next(sample.against for sample in alike if sample.entry.id == own.id)

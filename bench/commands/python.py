@@ -19,6 +19,7 @@ from bench.pipeline.session import Session
 from bench.planning import runs
 from bench.planning.selection import Selection, split_name
 from bench.report import tables
+from bench.report.choice import Choice, split_names
 from bench.report.differences import Comparison
 from bench.schema.records import Entry
 from bench.store import Store
@@ -83,26 +84,39 @@ def score(
     inverse: bool = False,
     key: str | None = None,
     list: str | Path | None = None,
+    label: str | None = None,
     results: str | Path | None = None,
 ) -> scoring.Scores:
-    """Score a stack or a folder of predictions. The result is what `bench score --json` prints."""
+    """Score a stack or a folder of predictions. The result is what `bench score --json` prints.
+
+    `label` is `--as`: it keeps the scores as a row of the table.
+    """
     form = Form(scale, inverse, key, None if list is None else Path(list).expanduser())
     where = {"test": _text(test), "target": _text(target), "estimator": estimator, "preset": preset}
     path = Path(predictions)
     return scoring.score(
-        _results(results), table, path, form, cap=cap, protocol=protocol, all_protocols=False, **where
+        _results(results), table, path, form, cap=cap, protocol=protocol, all_protocols=False, label=label, **where
     )[0]
 
 
 def table(
-    name: str, *, cap: float | None = None, protocol: str | None = None, results: str | Path | None = None
+    name: str,
+    *,
+    cap: float | None = None,
+    protocol: str | None = None,
+    rows: str | Sequence[str] | None = None,
+    columns: str | Sequence[str] | None = None,
+    rename: Mapping[str, str] | None = None,
+    results: str | Path | None = None,
 ) -> "pd.DataFrame":
     """The rows and columns of `bench table NAME --format csv`. `origin` tells measured rows from reported ones."""
     declared, store = registry.load(), Store(_results(results))
     view = declared, store, tables.with_rows(declared, store, name), cap, protocol
     for unscored in tables.on_demand(*view):
         evaluation.score_on_demand(view[1], *unscored)
-    return tables.data_frame(tables.build(*view))
+    sheet = tables.as_chosen(*view, Choice(split_names(rows), split_names(columns), rename or {}))
+    tables.explain_gaps([sheet])
+    return tables.data_frame(sheet)
 
 
 def load(method: str, *, run: str | None = None, full_resolution: bool = False, **options: Unpack[Options]) -> "Model":

@@ -1,18 +1,32 @@
 """`bench score`."""
 
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
 from bench import registry, scoring
+from bench.data.images import find_names
 from bench.errors import BenchError
-from bench.metrics.saved import Form
+from bench.metrics.saved import ARRAYS, PICTURES, Form
 from bench.metrics.saved_scores import score_saved
-from bench.pipeline import ground_truth
+from bench.pipeline import evaluation, ground_truth
 from bench.pipeline.session import Session
+from bench.planning import test_sets
+from bench.planning.test_sets import TestSet
+from bench.report import tables
 from bench.report.grouping import grouped
+from bench.report.layout import legible
 from bench.report.remarks import FITTED, FLAGS, scaling
 from bench.report.text import aligned
-from bench.schema.methods import Settings
+from bench.schema.methods import Domain, Kind, Settings
+from bench.schema.scoring import Protocol
+from bench.support.console import notice
+from bench.support.files import file_digest
+
+Scored = tuple[str, Protocol, scoring.Result]
 
 
 class Scores(TypedDict):
@@ -40,8 +54,11 @@ def score(
     target: str | None,
     estimator: str | None,
     preset: str | None,
+    label: str | None = None,
 ) -> list[Scores]:
-    """The predictions' result under the protocol, or under each that the data allows."""
+    """The predictions' result under the protocol, or under each that the data allows. With a label, it is stored."""
+    if label is not None and not label.strip():
+        raise BenchError("--as is given an empty label. Give the name that the row should have.")
     if protocol and all_protocols:
         raise BenchError(f"--protocol {protocol} and --all-protocols contradict each other. Give one.")
     session = Session(results, estimator=estimator)
@@ -49,6 +66,11 @@ def score(
     benchmark, truth = session.registry.benchmarks[tested.benchmark], ground_truth.truth_of(session, tested)
     names = list(benchmark.protocols) if all_protocols else [protocol and protocol.lower()]
     chosen = dict(scoring.protocols(benchmark, name, cap)[0] for name in names)
+    path = predictions.expanduser()
+    scored = score_saved(path, tested.kind, chosen, truth, form)
+    if label:
+        parts = [tested, *_unseen_parts(session, tested, target, preset)]
+        _keep(session, legible(label.strip()), path, form, parts, scored)
     return [
         Scores(
             metrics=result.metrics,
@@ -59,8 +81,51 @@ def score(
             notes=result.notes,
             details=result.details,
         )
-        for name, rules, result in score_saved(predictions.expanduser(), tested.kind, chosen, truth, form)
+        for name, rules, result in scored
     ]
+
+
+def _keep(
+    session: Session, label: str, path: Path, form: Form, parts: Sequence[TestSet], asked: Sequence[Scored]
+) -> None:
+    """Store the results that were asked for, and those that every run has, on the whole test set and on its parts."""
+    whole = parts[0]
+    standard = evaluation.standard_protocols(session, whole)
+    wanted = [(name, rules) for name, rules, _ in asked]
+    sha256, truth = _sha256(path, whole.kind, form), ground_truth.truth_of(session, whole)
+    found = []
+    for part in parts:
+        results = list(asked) if part is whole else []
+        for name, rules in standard + wanted:
+            if not any((name, rules) == done[:2] for done in results):
+                results += score_saved(path, whole.kind, {name: rules}, truth, form, part.seen or ())
+        found.append(results)
+    for part, results in zip(parts, found, strict=True):
+        evaluation.enter_saved(session, label, sha256, part, results)
+    table = tables.showing(session.registry, whole.benchmark)
+    notice(f"Stored as the row '{label}'" + (f" of `bench table {table}`." if table else "."))
+
+
+def _unseen_parts(session: Session, whole: TestSet, target: str | None, preset: str | None) -> list[TestSet]:
+    """The test set without the training drives of each stored run, and of a run on the target that is yet to come."""
+    entries = [entry for entry in session.store.entries() if entry.test and entry.test.id == whole.data.id]
+    seen = [entry.seen for entry in entries]
+    task = session.registry.benchmarks[whole.benchmark].task
+    usual = session.registry.tasks[task].target
+    target = target or (usual if usual in session.catalog.paths() else None)
+    if target and any(frame.taken_from for frame in whole.frames):
+        specs: dict[Domain, str] = {"source": target, "target": target}
+        domains = session.domains(task, specs, preset or session.registry.defaults.demo_preset)
+        seen += [test.seen for test in test_sets.choose(domains, whole.data.spec, None)]
+    return [part for names in dict.fromkeys(seen) for part in replace(whole, seen=names).parts() if part.unseen_only]
+
+
+def _sha256(path: Path, kind: Kind, form: Form) -> str:
+    """A hash of the predictions' files and of how they are read."""
+    names = find_names(path, (*ARRAYS, *PICTURES[kind][1])) if path.is_dir() else [""]
+    contents = [(name, file_digest(path / name)) for name in sorted(names)]
+    reading = [form.scale, form.inverse, form.key, form.order and file_digest(form.order)]
+    return hashlib.sha256(json.dumps([contents, reading]).encode()).hexdigest()
 
 
 def _benchmarks(session: Session, name: str) -> list[str]:

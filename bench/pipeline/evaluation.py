@@ -14,7 +14,8 @@ from bench.pipeline.ground_truth import geometry_estimator, truth_of
 from bench.pipeline.session import Session
 from bench.planning import depth_sources, test_sets
 from bench.planning.test_sets import TestSet
-from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, shared
+from bench.report.samples import SAVED
+from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, Classes, shared
 from bench.schema.records import Entry, Score, StageConfig
 from bench.schema.scoring import Protocol
 from bench.store import Store
@@ -46,16 +47,38 @@ class ScoreKey:
     def _references(self) -> str:
         return fingerprint(self.test.reference, "image")
 
-    def against(self, config: StageConfig) -> str:
-        """Equal for scores that may share a block."""
-        return digest([self._rules, self._data, self._references, *self._classes(config)])
+    def against(self, predicted: Classes) -> str:
+        """Equal for scores that may share a block. `predicted` is the model's classes."""
+        return digest([self._rules, self._data, self._references, *self._classes(predicted)])
 
     def score_id(self, config: StageConfig) -> str:
-        store, estimator = self.session.store, truth_of(self.session, self.test).estimator
+        return self.id_for(self.session.store.folder(config).run().weights_sha256, config.classes)
+
+    def id_for(self, sha256: str, predicted: Classes) -> str:
+        """The id of the score of the weights, or of the saved predictions, that have this hash."""
+        estimator = truth_of(self.session, self.test).estimator
         judge = None if isinstance(estimator, str) else estimator.id
-        weights, guide = store.folder(config).run().weights_sha256, _fingerprint(self.test, "guide")
+        guide = _fingerprint(self.test, "guide")
         camera = [] if self.test.camera == KITTI_CAMERA else [self.test.camera]
-        return self._id(weights, guide, judge, scoring.resources(self.protocol), *camera, *self._classes(config))
+        return self._id(sha256, guide, judge, scoring.resources(self.protocol), *camera, *self._classes(predicted))
+
+    def record(
+        self, score_id: str, stage: str, predicted: Classes, result: scoring.Result, **details: JsonValue
+    ) -> Score:
+        return Score(
+            id=score_id,
+            stage=stage,
+            benchmark=self.test.benchmark,
+            protocol=self.name,
+            version=self.protocol.version,
+            options=self.protocol.options,
+            test=self.test.data,
+            against=self.against(predicted),
+            metrics=result.metrics,
+            notes=result.notes,
+            code=self.session.store.code.of_all([self.protocol.scorer]),
+            details=result.details | details,
+        )
 
     def measured(self, score: Score, guide: str) -> bool:
         """Whether a score of format 1 was measured against this. Only its id tells, so that is worked out again."""
@@ -67,9 +90,9 @@ class ScoreKey:
             for had in product(*({sha256, None} for sha256 in networks.values()))
         )
 
-    def _classes(self, config: StageConfig) -> list[object]:
+    def _classes(self, predicted: Classes) -> list[object]:
         """The scored classes, unless they are the implied ones."""
-        scored = shared(self.test.classes, config.classes)
+        scored = shared(self.test.classes, predicted)
         return [scored] if self.test.kind == "classes" and scored != KITTI_CLASSES else []
 
     def _id(self, weights: object, guide: str, judge: object, networks: object, *further: object) -> str:
@@ -129,6 +152,37 @@ def enter(session: Session, entry: Entry, config: StageConfig, tests: Sequence[T
     return entries or [entry]
 
 
+def enter_saved(
+    session: Session, label: str, sha256: str, test: TestSet, results: Sequence[tuple[str, Protocol, scoring.Result]]
+) -> None:
+    """Record the results of predictions from elsewhere on one part of a test set, as a row under `label`."""
+    store, stage = session.store, sha256[:12]
+    entry = Entry(
+        method=SAVED,
+        label=label,
+        task=session.registry.benchmarks[test.benchmark].task,
+        preset=SAVED,
+        seed=0,
+        supervision="unknown",
+        data={},
+        stages=(stage,),
+        recipe=stage,
+    )
+    entry = entry_on(entry, test)
+    scores = []
+    for earlier in store.scores(store.stored(entry) or entry):
+        score_key = _key_of(session, test, earlier)
+        if score_key is None or score_key.id_for(sha256, test.classes) == earlier.id:
+            scores.append(earlier)
+    for name, protocol, result in results:
+        score_key = ScoreKey(session, test, name, protocol)
+        score_id = score_key.id_for(sha256, test.classes)
+        scores.append(score_key.record(score_id, stage, test.classes, result, predictions_sha256=sha256))
+        store.add_score(scores[-1], result.per_image)
+    _confirm_first_format(session, test)
+    store.add_entry(_naming(entry, scores))
+
+
 def _naming(entry: Entry, scores: Sequence[Score]) -> Entry:
     """The entry with these scores. Of two under one protocol and cap, the later counts."""
     return entry.model_copy(update={"scores": tuple({one.slot: one.id for one in scores}.values())})
@@ -176,27 +230,15 @@ def score(
 
 
 def _record(store: Store, config: StageConfig, score_key: ScoreKey, score_id: str, result: scoring.Result) -> Score:
-    return Score(
-        id=score_id,
-        stage=config.id,
-        benchmark=score_key.test.benchmark,
-        protocol=score_key.name,
-        version=score_key.protocol.version,
-        options=score_key.protocol.options,
-        test=score_key.test.data,
-        against=score_key.against(config),
-        metrics=result.metrics,
-        notes=result.notes,
-        code=store.code.of_all([score_key.protocol.scorer]),
-        details={**result.details, "weights_sha256": store.folder(config).run().weights_sha256},
-    )
+    weights = store.folder(config).run().weights_sha256
+    return score_key.record(score_id, config.id, config.classes, result, weights_sha256=weights)
 
 
 def _stored(store: Store, config: StageConfig, score_key: ScoreKey, score_id: str) -> Score:
     found = store.score(config.id, score_id)
     assert found
     if found.against is None:
-        store.confirm_score(found, score_key.against(config))
+        store.confirm_score(found, score_key.against(config.classes))
     return found
 
 
@@ -225,7 +267,7 @@ def _confirm_first_format(session: Session, test: TestSet) -> None:
             except (BenchError, KeyError):  # its stage or its depth maps are gone
                 continue
             if (score_key := score_keys[stored.slot]) and score_key.measured(stored, guide):
-                store.confirm_score(stored, score_key.against(config))
+                store.confirm_score(stored, score_key.against(config.classes))
 
 
 def score_on_demand(store: Store, benchmark_name: str, protocol_name: str, cap: float | None) -> None:
@@ -233,7 +275,7 @@ def score_on_demand(store: Store, benchmark_name: str, protocol_name: str, cap: 
     session = Session(store.root)
     protocols = scoring.protocols(session.registry.benchmarks[benchmark_name], protocol_name, cap)
     for entry in store.entries():
-        if entry.benchmark == benchmark_name:
+        if entry.benchmark == benchmark_name and entry.preset != SAVED:
             try:
                 config, test = reopen(session, entry)
                 (scores,) = score(session, config, [test], protocols)

@@ -27,6 +27,8 @@ class Chapter:
     cap: float | None
     first: bool
     """Whether this is the table's first cap, which alone has figures."""
+    main: bool
+    """Whether it is its benchmark's main table."""
 
     @property
     def measured(self) -> list[Block]:
@@ -34,8 +36,8 @@ class Chapter:
 
     @property
     def illustrated(self) -> bool:
-        """A table that studies one method repeats rows of its benchmark's own table, which has their pictures."""
-        return self.first and bool(self.table.benchmark) and not (self.table.ablations or self.table.sweep)
+        """Other tables repeat rows of their benchmark's main one, which has the cards and the pictures."""
+        return self.first and self.main and not (self.table.ablations or self.table.sweep)
 
 
 class Contents:
@@ -49,7 +51,9 @@ class Contents:
             sheet = tables.build(registry, self.store, name, cap, repeats=False)
             # The store's own order follows the time of the last command, and a page should hold still.
             sheet.blocks.sort(key=lambda block: (block.origin != "measured", block.ranked_by is None, block.heading))
-            chapter = Chapter(registry.tables[name], sheet, cap, cap == tables.standard_caps(registry, name)[0])
+            table = registry.tables[name]
+            main = table.benchmark is not None and tables.showing(registry, table.benchmark) == name
+            chapter = Chapter(table, sheet, cap, cap == tables.standard_caps(registry, name)[0], main)
             if any(studies(chapter.table, registry, row) for block in chapter.measured for row in block.rows):
                 self.chapters.append(chapter)
 
@@ -57,7 +61,7 @@ class Contents:
         """The runs whose pictures are shown: each row's first scored seed."""
         for chapter in self.chapters:
             for block in chapter.measured if chapter.illustrated else []:
-                for row in block.rows:
+                for row in (row for row in block.rows if not row.saved):
                     yield from ((chapter.table, *run) for run in row.scored[:1])
 
     def galleries(self, block: Block) -> list[tuple[Row, pictures.Gallery]]:
@@ -76,8 +80,8 @@ class Contents:
         names: dict[str, list[str]] = {}
         for row in block.rows:
             for _, score in row.scored[:1]:
-                if score.id in self.absent:
-                    names.setdefault(self.absent[score.id], []).append(name_of(row))
+                if reason := "The store keeps only the scores." if row.saved else self.absent.get(score.id):
+                    names.setdefault(reason, []).append(name_of(row))
         return names
 
     def fingerprint(self) -> str:
@@ -85,7 +89,7 @@ class Contents:
 
         def timeless(value: object) -> object:
             if isinstance(value, Record):
-                return value.model_dump_json(exclude={"created"})
+                return repr(value.model_dump(exclude={"created"}))
             if isinstance(value, list | tuple):
                 return [timeless(item) for item in value]
             if isinstance(value, Sheet | Block | Row | Sample):

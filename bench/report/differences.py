@@ -58,6 +58,11 @@ class Difference:
     verdict: Verdict = "unknown"
     reason: str = ""
 
+    @property
+    def one_seed(self) -> bool:
+        """Whether the verdict is about two trained models only, so that another seed may reverse it."""
+        return self.seed_interval is None and self.verdict not in ("within noise", "unknown")
+
 
 @dataclass
 class Comparison:
@@ -82,9 +87,8 @@ def compare(benchmark: str, test: str, table: Table | None, baseline: Side, othe
     made = Comparison(benchmark, title, baseline.seeds[0].protocol, test, baseline.label, other.label)
     sides = {"baseline": baseline, "other": other}
     for metric in dict.fromkeys(key for side in sides.values() for sample in side.seeds for key in sample.metrics):
-        interval = statistics.interval(other.measurements, metric, baseline.measurements)
-        made.metrics[metric] = _difference(baseline, other, metric, columns[metric], interval)
-        made.resampled = interval.resampled if interval else made.resampled
+        made.metrics[metric], resampled = difference(baseline, other, metric, columns[metric])
+        made.resampled = resampled or made.resampled
     for role, side in sides.items():
         made.stages[role] = {sample.entry.seed: sample.entry.stages for sample in side.seeds if side.stages}
         flags = dict.fromkeys(flag for sample in side.seeds for flag in sample.flags)
@@ -97,6 +101,12 @@ def compare(benchmark: str, test: str, table: Table | None, baseline: Side, othe
         )
         made.settings = _unequal(*supervision) | differing_settings(baseline.stages, other.stages)
     return made
+
+
+def difference(baseline: Side, other: Side, metric: str, column: Column) -> tuple[Difference, str | None]:
+    """The verdict on one metric, for `compare` and the report's cards alike, and what its interval resampled."""
+    interval = statistics.interval(other.measurements, metric, baseline.measurements)
+    return _difference(baseline, other, metric, column, interval), interval.resampled if interval else None
 
 
 def _difference(
@@ -207,8 +217,7 @@ def _cells(one: Difference) -> list[str]:
         for side in (one.baseline, one.other)
     ]
     bounds = [f"{ends[0]:+.4f} to {ends[1]:+.4f}" if ends else "n/a" for ends in (one.interval, one.seed_interval)]
-    tentative = one.seed_interval is None and one.verdict not in ("within noise", "unknown")
-    return [*spreads, f"{one.difference:+.4f}", *bounds, one.verdict + " (one seed)" * tentative]
+    return [*spreads, f"{one.difference:+.4f}", *bounds, f"{one.verdict} (one seed)" if one.one_seed else one.verdict]
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:

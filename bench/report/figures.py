@@ -5,6 +5,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
@@ -16,13 +17,16 @@ from PIL import Image
 
 from bench.data.colours import FAR_M, NEAR_M, palette
 from bench.report.contents import Chapter, Contents, stem
-from bench.report.layout import name_of, number
+from bench.report.layout import legible, name_of, number
 from bench.report.pictures import Gallery
+from bench.report.ranking import leading, left_out
 from bench.report.sheet import Block, Row
 from bench.support.files import atomic
 
 WIDTH, GAP, LINE = 7.0, 0.025, 0.125
 """In inches: a two-column page, the space between pictures, and a line of text."""
+HEIGHT = 12.0
+"""The most that rows of predictions may take."""
 LETTERS = 16
 """To the inch."""
 DPI = 250
@@ -50,8 +54,10 @@ def write(contents: Contents, folder: Path) -> list[Path]:
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         for chapter in contents.chapters:
             for block in chapter.measured:
-                for suffix, figure in drawn(contents, chapter, block):
-                    setting = wrapped(block.heading, 1.5 * figure.get_figwidth())
+                rows = leading(block, block.rows)
+                caption = ". ".join(filter(None, [block.heading, left_out(block, len(rows), len(block.rows))]))
+                for suffix, figure in drawn(contents, chapter, replace(block, rows=rows)):
+                    setting = wrapped(caption, 1.5 * figure.get_figwidth())
                     figure.text(0.004, 0.004, setting, va="bottom", size=5, color="#666666")
                     written += save(figure, folder, stem(chapter, block) + suffix)
     return written
@@ -104,7 +110,7 @@ class Canvas:
 
 
 def wrapped(label: str, inches: float) -> str:
-    return textwrap.fill(label, int(inches * LETTERS), max_lines=4, placeholder="…", break_on_hyphens=False)
+    return textwrap.fill(legible(label), int(inches * LETTERS), max_lines=4, placeholder="…", break_on_hyphens=False)
 
 
 def side_by_side(strips: list[Strip], aspect: float) -> Figure:
@@ -133,7 +139,7 @@ def guidance(row: Row, gallery: Gallery) -> Figure:
 def predictions(strips: list[Strip], aspect: float, block: Block) -> Figure:
     """A row for each strip, since driving frames are wide, and a key to the colours below."""
     margin, key = 1.0, 0.12 + 0.14 * max(len(block.classes) // 7 + 1, 2)
-    width = (WIDTH - margin) / max(len(strips[0][1]), 2)
+    width = min((WIDTH - margin) / max(len(strips[0][1]), 2), HEIGHT / len(strips) / aspect)
     height = width * aspect
     canvas = Canvas(WIDTH, len(strips) * height + key)
     for index, (label, contents) in enumerate(strips):
@@ -150,7 +156,7 @@ def predictions(strips: list[Strip], aspect: float, block: Block) -> Figure:
         bar.minorticks_off()
     elif block.kind == "classes":
         patches = [
-            Patch(color=tuple(colour / 255), label=name.replace("_", " "))
+            Patch(color=tuple(colour / 255), label=legible(name).replace("_", " "))
             for name, colour in zip([*block.classes, "not scored"], palette(block.classes), strict=False)
         ]
         legend = canvas.axes.legend(

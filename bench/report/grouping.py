@@ -29,6 +29,8 @@ class BlockSamples:
     """Tells apart settings whose data has the same names and other contents."""
     outdated: bool = False
     """Whether a newer setting has the same test photos, and was measured against something else."""
+    saved: tuple[Sample, ...] = ()
+    """Predictions from elsewhere that were scored as its runs were."""
 
     @property
     def against(self) -> str | None:
@@ -60,7 +62,7 @@ class BlockSamples:
     def data_name(self) -> str:
         parts = [" -> ".join(self.data[domain].name for domain in DOMAINS if domain in self.data)]
         if self.test and self.foreign_test:
-            parts.append(f"tested on {self.test.name}")
+            parts.append(f"tested on {self.test.name}" if self.data else self.test.name)
         if self.seen:
             parts.append("unseen drives" if self.unseen_only else f"all frames ({self.seen} from training drives)")
         return ", ".join(filter(None, parts)) + (f" (data {self.tag})" if self.tag else "")
@@ -76,9 +78,32 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 def by_block(samples: list[Sample], tested_on: Domain) -> list[BlockSamples]:
     """In the order of their first entries, but last those that leak.
 
-    `tested_on` is the domain that usually gives the test frames.
+    `tested_on` is the domain that usually gives the test frames. Saved predictions have no training data and no
+    preset, so they join every block that was scored as they were, or else have their own.
     """
+    saved = newest_saved(samples)
+    blocks = by_setting([sample for sample in samples if not sample.saved], tested_on)
+    blocks = [replace(block, saved=tuple(one for one in saved if scored_alike(one, block))) for block in blocks]
+    alone = [one for one in saved if not any(scored_alike(one, block) for block in blocks)]
+    # Which drives are unseen is a fact about runs, so that part of a test set has no block without them.
+    blocks += by_setting([one for one in alone if not one.entry.unseen_only], tested_on)
+    return sorted(blocks, key=lambda block: block.leaks)
 
+
+def newest_saved(samples: list[Sample]) -> list[Sample]:
+    """The saved predictions, without those whose label has since been given to other files for the same dataset."""
+    saved = [sample for sample in samples if sample.saved]
+    namesakes = grouped(saved, lambda sample: (sample.entry.label, sample.test and sample.test.spec))
+    return [sample for same in namesakes for sample in same if sample.entry.recipe == same[-1].entry.recipe]
+
+
+def scored_alike(sample: Sample, block: BlockSamples) -> bool:
+    same_photos = sample.test is not None and block.test is not None and sample.test.id == block.test.id
+    same_truth = sample.score is None or sample.against == block.against
+    return same_photos and same_truth and sample.protocol == block.protocol
+
+
+def by_setting(samples: list[Sample], tested_on: Domain) -> list[BlockSamples]:
     def names(sample: Sample) -> Hashable:
         entry = sample.entry
         data = frozenset((domain, given.name) for domain, given in entry.data.items())
@@ -91,8 +116,7 @@ def by_block(samples: list[Sample], tested_on: Domain) -> list[BlockSamples]:
         for members in by_contents(measured_alike)
     ]
     namesakes = grouped(found, lambda one: (one.data_name, one.preset, one.protocol, one.classes))
-    tagged = [tell_apart(one, same) for same in namesakes for one in same]
-    return sorted(tagged, key=lambda one: one.leaks)
+    return [tell_apart(one, same) for same in namesakes for one in same]
 
 
 def tell_apart(one: BlockSamples, namesakes: list[BlockSamples]) -> BlockSamples:

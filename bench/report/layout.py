@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from string import ascii_lowercase
+from typing import NamedTuple
 
 from bench.report.sheet import Block, Row
 
@@ -41,6 +42,16 @@ class Line:
     figures: dict[str, PrintedCell]
 
 
+class Piece(NamedTuple):
+    """A part of a file's text. The report puts a block's rows in another order by exchanging their pieces."""
+
+    text: str
+    row: int | None = None
+    """The place of the row that it belongs to."""
+    part: str = ""
+    """Which of that row's pieces it is."""
+
+
 def lines(block: Block, rows: Iterable[Row], footnotes: Footnotes) -> list[Line]:
     printed = []
     for row in rows:
@@ -57,8 +68,18 @@ def lines(block: Block, rows: Iterable[Row], footnotes: Footnotes) -> list[Line]
 
 
 def name_of(row: Row) -> str:
-    remarks = [row.settings, *(["control"] if row.control else row.flags)]
+    settings = row.settings if row.shown_settings is None else row.shown_settings
+    remarks = [settings, "saved predictions" if row.saved else "", *(["control"] if row.control else row.flags)]
     return f"{row.label} ({'; '.join(filter(None, remarks))})" if any(remarks) else row.label
+
+
+def legible(text: str) -> str:
+    r"""The text with `\xff` for each byte of a file's name that is not UTF-8, so that it can be written."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def number(value: float | None, digits: int) -> str:
@@ -67,10 +88,12 @@ def number(value: float | None, digits: int) -> str:
 
 def legend(blocks: Iterable[Block], best: str) -> str:
     """How to read what the blocks use. `best` is what sets a best value apart."""
-    cells = [cell for block in blocks for row in block.rows for cell in row.cells.values()]
+    rows = [row for block in blocks for row in block.rows]
+    cells = [cell for row in rows for cell in row.cells.values()]
     sentences = []
     if any(cell.best for cell in cells):
-        sentences.append(f"{best}: best in its block, leaving out controls and flagged rows.")
+        saved = ", saved predictions" if any(row.saved for row in rows) else ""
+        sentences.append(f"{best}: best in its block, leaving out controls{saved} and flagged rows.")
     if any(cell.deviation for cell in cells):
         sentences.append("±: standard deviation over n seeds, where they differ.")
     return " ".join(sentences)

@@ -2,7 +2,7 @@
 
 import re
 
-from bench.report.layout import Footnotes, PrintedCell, directions, legend, lines
+from bench.report.layout import Footnotes, PrintedCell, directions, legend, legible, lines
 from bench.report.sheet import Block, Sheet
 
 
@@ -14,17 +14,18 @@ def render(sheet: Sheet) -> str:
         parts += commands("To fill the missing rows:", block.commands)
     parts.append(escape(f"{directions(sheet.blocks)} {legend(sheet.blocks, 'Bold')}"))
     parts += [f"{raised(mark)} {escape(note)}" for note, mark in footnotes.marks.items()]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return legible("\n\n".join(filter(None, parts))) + "\n"
 
 
 def grid(block: Block, footnotes: Footnotes) -> str:
-    seeds = block.origin == "measured"
+    seeds = ["n"] if block.origin == "measured" else []
     rows = [
-        ["Method", "Supervision", *["n"] * seeds, *(escape(column.label) for column in block.columns.values())],
-        ["---", "---", *["---:"] * (seeds + len(block.columns))],
+        ["Method", "Supervision", *seeds, *(escape(column.label) for column in block.columns.values())],
+        ["---", "---", *["---:"] * (len(seeds) + len(block.columns))],
     ]
     for line in lines(block, block.rows, footnotes):
-        about = [escape(line.name) + raised(line.mark), escape(line.row.supervision), *[str(line.row.seeds)] * seeds]
+        about = [escape(line.name) + raised(line.mark), escape(line.row.supervision)]
+        about += [str(line.row.seeds)] if seeds else []
         rows.append(about + [cell(figure) for figure in line.figures.values()])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -44,4 +45,5 @@ def commands(introduction: str, texts: list[str]) -> list[str]:
 
 
 def escape(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]|#~$]", r"\\\g<0>", " ".join(text.split())).replace("&", "&amp;").replace("<", "&lt;")
+    plain = " ".join(legible(text).split())
+    return re.sub(r"[\\`*_\[\]|#~$]", r"\\\g<0>", plain).replace("&", "&amp;").replace("<", "&lt;")

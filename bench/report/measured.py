@@ -1,41 +1,51 @@
 """One setting's block: its samples averaged over seeds."""
 
 import math
-import re
 from collections.abc import Iterator
 from statistics import fmean, stdev
 
+from bench.report import choice
 from bench.report.grouping import BlockSamples, grouped
-from bench.report.ranking import explain_bases, rank
-from bench.report.remarks import FLAGS, scaling
-from bench.report.samples import IMPORTED, Sample
+from bench.report.layout import counted
+from bench.report.ranking import explain_bases, main_metric, rank
+from bench.report.remarks import FLAGS, IDENTICAL, MADE_ELSEWHERE, NOT_MEASURED, footnote, scaling
+from bench.report.samples import IMPORTED, SAVED, Sample
 from bench.report.scope import Scope
-from bench.report.sheet import Block, Cell, Row, assignments, columns_for
+from bench.report.sheet import Block, Cell, Row, assignments, shown_columns, standing_metrics
 from bench.schema.data import KITTI_CLASSES
+from bench.schema.methods import DOMAINS
+from bench.schema.tables import Column
 
-IDENTICAL = "identical"
+ELSEWHERE = {IMPORTED: "imported weights, trained elsewhere", SAVED: "saved predictions, made elsewhere"}
 
 
 def block(scope: Scope, group: BlockSamples) -> Block:
-    def identity(sample: Sample) -> tuple[str, ...]:
-        return sample.entry.method, sample.entry.ablation, *assignments(sample.entry.settings)
+    """The rows and columns that the table chooses, ranked among themselves."""
 
-    groups = [current(samples) for samples in grouped(group.samples, identity)]
+    def identity(sample: Sample) -> tuple[str, ...]:
+        entry = sample.entry
+        return entry.method, entry.label if sample.saved else entry.ablation, *assignments(entry.settings)
+
+    table = scope.table
+    groups = [current(samples) for samples in grouped([*group.samples, *group.saved], identity)]
     groups.sort(key=lambda seeds: scope.position(seeds[0].entry))
-    declared = scope.table.columns
-    metrics = list(dict.fromkeys(key for seeds in groups for sample in seeds for key in sample.metrics))
-    metrics = metrics or [key for key, column in declared.items() if not column.optional and not key.endswith("*")]
-    rows = [row(scope, group, seeds, metrics) for seeds in groups]
+    columns = shown_columns(table, (key for seeds in groups for sample in seeds for key in sample.metrics))
+    columns = columns or shown_columns(table, standing_metrics(table))
+    rows = choice.chosen([row(scope, group, seeds, columns) for seeds in groups], table.rows)
+    choice.rename(rows, table.rename)
 
     present = [(seeds[0].entry.method, seeds[0].entry.ablation, seeds[0].entry.settings) for seeds in groups]
-    made = Block("measured", heading(group), columns_for(declared, metrics), rows, group.preset)
-    made.kind, made.classes = scope.kind(group.task), group.classes
+    made = Block("measured", heading(group), columns, rows, group.preset)
+    made.kind, made.classes, made.test = scope.kind(group.task), group.classes, group.test
+    if group.preset not in ELSEWHERE:
+        made.trained_on = tuple(group.data[domain] for domain in DOMAINS if domain in group.data)
     made.commands = scope.missing(group, present)
     if defaults := scope.swept_defaults(group.task, group.preset):
         made.notes.append(f"Unless a row says otherwise: {', '.join(assignments(defaults))}.")
     made.notes += block_notes(group)
     if not group.leaks:
-        rank(made, scope.table.rank_by)
+        rank(made, table.rank_by)
+    made.main_metric = main_metric(made, table.rank_by)
     explain_bases(made)
     return made
 
@@ -54,16 +64,14 @@ def block_notes(group: BlockSamples) -> Iterator[str]:
 
 def heading(group: BlockSamples) -> str:
     parts = [f"Measured on {group.data_name}" if group.data_name else "Measured"]
-    parts.append("imported weights, trained elsewhere" if group.preset == IMPORTED else f"preset {group.preset}")
+    parts.append(ELSEWHERE.get(group.preset, f"preset {group.preset}"))
     parts.append(f"protocol {group.protocol}" if group.test else group.protocol)
     if group.classes and group.classes != KITTI_CLASSES:
         parts.append(f"{len(group.classes)} classes")
     # A protocol whose truth covers only some of the test set says how many frames it scored.
     scored = (sample.details["frames"] for sample in reversed(group.samples) if "frames" in sample.details)
-    if group.test and (frames := next(scored, group.test.frames)):
-        parts.append(
-            f"{frames} test frame{'s' * (frames != 1)}" + (", none from a training drive" if group.seen == 0 else "")
-        )
+    if group.test and isinstance(frames := next(scored, group.test.frames), int):
+        parts.append(counted(frames, "test frame") + (", none from a training drive" if group.seen == 0 else ""))
     return "; ".join(parts)
 
 
@@ -73,8 +81,8 @@ def current(samples: list[Sample]) -> list[Sample]:
     return [by_seed[seed] for seed in sorted(by_seed)]
 
 
-def row(scope: Scope, group: BlockSamples, seeds: list[Sample], metrics: list[str]) -> Row:
-    entry = seeds[-1].entry
+def row(scope: Scope, group: BlockSamples, seeds: list[Sample], columns: dict[str, Column]) -> Row:
+    entry, saved = seeds[-1].entry, seeds[-1].saved
     method = scope.registry.methods.get(entry.method)
     label = method.label if method else entry.label
     if entry.ablation:
@@ -82,20 +90,20 @@ def row(scope: Scope, group: BlockSamples, seeds: list[Sample], metrics: list[st
         label += f", {ablation.label if ablation else entry.ablation}"
     flags = tuple(dict.fromkeys(flag for sample in seeds for flag in sample.flags))
     unranked = [f"{FLAGS[flag]}, so it is not ranked." for flag in flags if flag in FLAGS and not entry.control]
-    bases = {metric: column.basis for metric, column in scope.table.columns.items()}
     return Row(
-        method=entry.method,
+        method=entry.label if saved else entry.method,
         label=label,
         supervision=entry.supervision,
         data=group.data_name,
         protocol=group.protocol,
-        cells={metric: cell(seeds, metric, bases.get(metric)) for metric in metrics},
+        cells={metric: cell(seeds, metric, column.basis) for metric, column in columns.items()},
         ablation=entry.ablation,
         settings=", ".join(assignments(entry.settings)),
         seeds=len(seeds),
         control=entry.control,
+        saved=saved,
         flags=flags,
-        notes=tuple(filter(None, [*unranked, scaling(seeds[0].details)])),
+        notes=tuple(filter(None, [MADE_ELSEWHERE if saved else None, *unranked, scaling(seeds[0].details)])),
         samples=tuple(seeds),
     )
 
@@ -104,9 +112,11 @@ def cell(seeds: list[Sample], metric: str, basis: str | None) -> Cell:
     values = [value for sample in seeds if (value := sample.metrics.get(metric)) is not None]
     absent = [sample for sample in seeds if sample.metrics.get(metric) is None]
     reasons = " ".join(dict.fromkeys(reason(sample, metric) for sample in absent))
+    notes = dict.fromkeys(sample.notes.get(metric) for sample in absent if sample.test)
+    causes = tuple(note for note in notes if note and footnote(note) == NOT_MEASURED)
     if not values:
         infinite = all(sample.notes.get(metric, "").startswith(IDENTICAL) for sample in absent)
-        return Cell(math.inf if infinite else None, note=reasons)
+        return Cell(math.inf if infinite else None, note=reasons, causes=causes)
 
     bases = sorted({sample.basis(basis) for sample in seeds if sample.metrics.get(metric) is not None})
     if len(bases) > 1:
@@ -114,12 +124,15 @@ def cell(seeds: list[Sample], metric: str, basis: str | None) -> Cell:
     made = Cell(fmean(values), stdev(values) if len(values) > 1 else None, basis=bases[0], complete=not absent)
     if absent:
         numbers = ", ".join(str(sample.entry.seed) for sample in absent)
+        made.causes = causes
         made.note = f"From {len(values)} of {len(seeds)} seeds, so not ranked. No value for seed {numbers}: {reasons}"
     return made
 
 
 def reason(sample: Sample, metric: str) -> str:
+    """The footnote for a metric without a value."""
     if not sample.metrics:
         return "Not scored under this protocol."
-    note = re.sub(r" \(https?://\S+\)", "", sample.notes.get(metric, "Not computed."))  # too long for a footnote
-    return f"The images are {note}, so the PSNR is infinite." if note.startswith(IDENTICAL) else note
+    if sample.test is None:  # a cost, whose notes are written for the table
+        return sample.notes.get(metric, NOT_MEASURED)
+    return footnote(sample.notes.get(metric, ""))

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 from zipfile import BadZipFile, ZipFile
 
-from pydantic import ValidationError
+from pydantic import BeforeValidator, ValidationError
 
 from bench.errors import BenchError
+from bench.report.layout import legible
 from bench.schema.base import Model
 from bench.schema.records import Score
 from bench.store import Store
@@ -21,7 +23,7 @@ WRONG_CLASS, RIGHT_CLASS = (230, 75, 53), (225, 228, 232)
 class Shown(Model):
     """One test frame."""
 
-    name: str
+    name: Annotated[str, BeforeValidator(legible)]
     value: float | None
     """Of the gallery's metric."""
     size: tuple[int, int]

@@ -8,8 +8,10 @@ from ruamel.yaml import YAML, YAMLError
 
 from bench.errors import BenchError
 from bench.registry import Registry, explain
-from bench.report.sheet import Block, Cell, Row, columns_for, with_cap
-from bench.schema.tables import Reported
+from bench.report.choice import chosen
+from bench.report.ranking import main_metric
+from bench.report.sheet import Block, Cell, Row, shown_columns, with_cap
+from bench.schema.tables import Reported, Table
 
 
 @cache
@@ -22,7 +24,7 @@ def read(path: Path) -> dict[str, list[Reported]]:
         raise BenchError(f"{path}: {explain(error)}") from error
 
 
-def blocks(registry: Registry, name: str, cap: float | None) -> list[Block]:
+def blocks(registry: Registry, name: str, table: Table, cap: float | None) -> list[Block]:
     """The table's one reported block, or none if nothing was published at this cap."""
     paths = dict.fromkeys(origin.with_name("reported.yaml") for origin in registry.origins.values())
     sources = [source for path in paths if path.exists() for source in read(path).get(name, ())]
@@ -51,9 +53,13 @@ def blocks(registry: Registry, name: str, cap: float | None) -> list[Block]:
             )
             for row in source.rows
         ]
-    columns = columns_for(registry.tables[name].columns, (key for row in rows for key in row.cells))
+    columns = shown_columns(table, (key for row in rows for key in row.cells))
+    if not (rows := [row for row in chosen(rows, table.rows) if row.cells.keys() & columns.keys()]):
+        return []
     if all(source.digits is not None for source in sources):
         digits = max(source.digits or 0 for source in sources)
         columns = {key: column.model_copy(update={"digits": digits}) for key, column in columns.items()}
     heading = "Reported, not measured here" + (f": {citations[0]}" if len(sources) == 1 else "")
-    return [Block("reported", heading, columns, rows, notes=notes)]
+    block = Block("reported", heading, columns, rows, notes=notes)
+    block.main_metric = main_metric(block, table.rank_by)
+    return [block]

@@ -13,6 +13,8 @@ from bench.store import Store
 from bench.support.files import digest
 
 IMPORTED = "imported"
+SAVED = "saved-predictions"
+"""The method and the preset of an entry for predictions from elsewhere. A hash of their files stands for its stage."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Sample:
     @property
     def against(self) -> str | None:
         return self.score.against if self.score else None
+
+    @property
+    def saved(self) -> bool:
+        return self.entry.preset == SAVED
 
     @property
     def flags(self) -> list[str]:
@@ -72,7 +78,8 @@ def costs(store: Store) -> list[Sample]:
     folders = {folder.id: folder for folder in store.stages() if folder.done}
     run = cache(lambda stage: folders[stage].run())
     models: dict[str, tuple[Entry, Mapping[str, JsonValue]]] = {}
-    for entry in store.entries():  # a model that is entered in several benchmarks counts once
+    trained = [entry for entry in store.entries() if entry.preset != SAVED]
+    for entry in trained:  # a model that is entered in several benchmarks counts once
         model = entry.model_copy(update={"benchmark": None, "test": None}).id
         _, known = models.pop(model, (entry, {}))
         timed = [score.details for score in store.scores(entry) if "images_per_second" in score.details]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.registry import Registry, given_files, lookup
 from bench.registry.settings import is_rate, scaled, with_preset
+from bench.report.choice import command_name, normalised
 from bench.report.grouping import BlockSamples
 from bench.report.sheet import assignments
 from bench.schema.methods import DOMAINS, Domain, Kind, Settings, Sweep
@@ -51,6 +52,27 @@ class Scope:
             return False
         return entry.method == self.subject
 
+    def shows(self, group: BlockSamples) -> bool:
+        """Whether the block has the data and the preset that the table keeps to."""
+        table = self.table
+        wanted = [(table.source, group.data.get("source")), (table.target, group.data.get("target"))]
+        wanted.append((table.test, group.test))
+        named = all(name is None or (data and name in (data.name, data.spec)) for name, data in wanted)
+        return named and table.preset in (None, group.preset)
+
+    @property
+    def tasks(self) -> list[str]:
+        return [self.benchmark.task] if self.benchmark else list(self.registry.tasks)
+
+    def trainable(self, *tasks: str) -> dict[str, Identity]:
+        """The rows that these tasks could have, by each name that chooses them."""
+        rows: dict[str, Identity] = {}
+        for name, method in self.registry.methods.items():
+            if method.tasks.keys() & tasks and (method.control or self.subject in (None, name)):
+                rows[method.label] = name, "", {}
+                rows |= {command_name(name, ablation): (name, ablation, {}) for ablation in ("", *method.ablations)}
+        return rows
+
     def position(self, entry: Entry) -> tuple[object, ...]:
         """The registry's order, then methods that are no longer installed; numeric settings by size."""
         method = self.registry.methods.get(entry.method)
@@ -80,6 +102,10 @@ class Scope:
         return {key: values[key] for key in self.sweep.vary if key in values}
 
     def expected(self, task: str, preset: str | None) -> list[Identity]:
+        """The rows that the table names, or else its standard ones."""
+        if self.table.rows:
+            known = {normalised(name): row for name, row in self.trainable(task).items()}
+            return [known[name] for name in dict.fromkeys(map(normalised, self.table.rows)) if name in known]
         rows: list[Identity] = []
         for name, method in self.registry.methods.items():
             if task not in method.tasks:
@@ -98,11 +124,12 @@ class Scope:
 
     def first_commands(self) -> list[str]:
         """Those that fill an empty table."""
-        tasks = [self.benchmark.task] if self.benchmark else self.registry.tasks
-        return [self.command(row, task, []) for task in tasks for row in self.expected(task, None)]
+        options = self.table.model_dump(include={"source", "target", "test", "preset"}, exclude_none=True)
+        where = [word for option, value in options.items() for word in (f"--{option}", value)]
+        return [self.command(row, task, where) for task in self.tasks for row in self.expected(task, None)]
 
     def missing(self, group: BlockSamples, present: list[Identity]) -> list[str]:
-        if group.preset not in self.registry.presets:  # imported weights, or the preset of a removed plugin
+        if group.preset not in self.registry.presets:  # made elsewhere, or with a removed plugin's preset
             return []
         where = ["--preset", group.preset]
         for domain in DOMAINS:

@@ -10,8 +10,8 @@ from pydantic import JsonValue
 
 from bench.schema.data import Classes
 from bench.schema.methods import Kind
-from bench.schema.records import Entry, Score
-from bench.schema.tables import Column
+from bench.schema.records import DataRef, Entry, Score
+from bench.schema.tables import Column, Table
 
 if TYPE_CHECKING:
     from bench.report.samples import Sample
@@ -28,6 +28,8 @@ class Cell:
     basis: str = ""
     """The extractor, estimator and sample counts. Only cells with the same basis compare."""
     best: bool = False
+    causes: tuple[str, ...] = ()
+    """Why a value was not measured, in the scorer's words. They are for the user, and not for a table's reader."""
 
     @property
     def finite(self) -> bool:
@@ -44,13 +46,21 @@ class Row:
     cells: dict[str, Cell]
     ablation: str = ""
     settings: str = ""
+    shown_settings: str | None = None
+    """For a renamed row, those of `settings` that its name still shows."""
     seeds: int | None = None
     control: bool = False
+    saved: bool = False
+    """Whether it is saved predictions from elsewhere."""
     flags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     rank: int | None = None
     samples: tuple["Sample", ...] = ()
     """What a measured row's cells come from, by seed."""
+
+    @property
+    def competes(self) -> bool:
+        return not (self.control or self.flags or self.saved)
 
     @property
     def scored(self) -> list[tuple[Entry, Score]]:
@@ -69,7 +79,14 @@ class Block:
     notes: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
     """Each fills a missing row."""
+    ranked: bool = False
+    """Whether its rows compete at all."""
     ranked_by: str | None = None
+    main_metric: str | None = None
+    """`ranked_by`, or where nothing is ranked, what would be."""
+    trained_on: tuple[DataRef, ...] = ()
+    """The source and the target. There are none where training was elsewhere."""
+    test: DataRef | None = None
     kind: Kind | None = None
     """What its rows predict."""
     classes: Classes = ()
@@ -98,6 +115,19 @@ def assignments(settings: Mapping[str, JsonValue]) -> list[str]:
 
 def with_cap(protocol: str, cap: float | None) -> str:
     return protocol if cap is None else f"{protocol}, cap {cap:g} m"
+
+
+def shown_columns(table: Table, metrics: Iterable[str]) -> dict[str, Column]:
+    """The columns that the table has for these metrics."""
+    if table.other_columns:
+        return columns_for(table.columns, metrics)
+    starts = tuple(key[:-1] for key in table.columns if key.endswith("*"))
+    return columns_for(table.columns, (key for key in metrics if key in table.columns or key.startswith(starts)))
+
+
+def standing_metrics(table: Table) -> list[str]:
+    """Those that the table has even where no score does."""
+    return [key for key, column in table.columns.items() if not column.optional and not key.endswith("*")]
 
 
 def columns_for(declared: Mapping[str, Column], metrics: Iterable[str]) -> dict[str, Column]:

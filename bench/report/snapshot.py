@@ -22,7 +22,8 @@ class Snapshot(Store):
     @cached_property
     def _folders(self) -> dict[str, StageFolder]:
         """By id. Of two that merged stores hold, a finished one counts, and else the first."""
-        return {folder.id: folder for folder in sorted(reversed(self.stages()), key=lambda folder: folder.done)}
+        preferred_last = sorted(self.stages()[::-1], key=lambda folder: folder.done)
+        return {folder.id: folder for folder in preferred_last}
 
     def entries(self) -> list[Entry]:
         return self._entries

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.report.layout import counted
 from bench.report.samples import Sample
 from bench.store import Store, as_cell
 
@@ -32,9 +33,9 @@ class Interval:
     @property
     def resampled(self) -> str:
         """What was resampled, in words."""
-        drives = f"{self.drives} drive{'s' * (self.drives != 1)}"
-        frames = f"{self.single_frames} single frame{'s' * (self.single_frames != 1)} without a drive"
-        return " and ".join([drives] * bool(self.drives) + [frames] * bool(self.single_frames))
+        drives = self.drives and counted(self.drives, "drive")
+        frames = self.single_frames and f"{counted(self.single_frames, 'single frame')} without a drive"
+        return " and ".join(part for part in (drives, frames) if part)
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,9 @@ class Ratios:
 
     def at(self, draws: np.ndarray) -> np.ndarray:
         """The metric in each resample, given how often it draws each row. NaN where no column counts."""
-        counted = draws @ self.present > 0
+        counts = draws @ self.present > 0
         with np.errstate(invalid="ignore", divide="ignore"):
-            return np.where(counted, draws @ self.above / (draws @ self.below), 0).sum(-1) / counted.sum(-1)
+            return np.where(counts, draws @ self.above / (draws @ self.below), 0).sum(-1) / counts.sum(-1)
 
     @property
     def value(self) -> float:
@@ -94,9 +95,9 @@ class Measurement:
         """Each frame's part in an IoU over the whole set, or else in a mean over frames."""
         keys = self.per_image[0]
         classes = [key.removeprefix("tp_") for key in keys if key.startswith("tp_")]
-        counted = [name for name in classes if metric in ("miou", f"iou_{name}")]
-        if counted and self.options.get("average") != "image":
-            tp, fp, fn = (self._columns([f"{kind}_{name}" for name in counted]) for kind in ("tp", "fp", "fn"))
+        averaged_over = [name for name in classes if metric in ("miou", f"iou_{name}")]
+        if averaged_over and self.options.get("average") != "image":
+            tp, fp, fn = (self._columns([f"{kind}_{name}" for name in averaged_over]) for kind in ("tp", "fp", "fn"))
             return 100 * tp, tp + fp + fn, tp + fp + fn if self.options.get("absent") == "zero" else tp + fn
         averaged = [f"iou_{name}" for name in classes] if metric == "miou_pooled" else [metric]
         if not all(key in keys for key in averaged):
@@ -117,7 +118,7 @@ def measurements(store: Store, seeds: Sequence[Sample]) -> list[Measurement]:
     for sample in seeds:
         rows, score = [], sample.score
         if score and (path := store.score_folder(score.stage, score.id) / "per_image.csv").exists():
-            with path.open(encoding="utf-8-sig", newline="") as file:
+            with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
                 rows = list(csv.DictReader(file))
         found.append(Measurement(sample.metrics, rows, score.options if score else {}))
     return found

@@ -1,6 +1,7 @@
 """Build a table from the store, then print it, write its files or take it as a data frame."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,11 +11,15 @@ import click
 from bench.errors import BenchError
 from bench.registry import Registry, lookup
 from bench.report import latex, measured, reported, samples, spreadsheet, text
+from bench.report.choice import Choice, unknown_rows
 from bench.report.grouping import by_block
+from bench.report.layout import legible
 from bench.report.remarks import FITTED
 from bench.report.scope import Scope
-from bench.report.sheet import Block, Sheet
+from bench.report.sheet import Block, Sheet, standing_metrics
+from bench.report.snapshot import Snapshot
 from bench.schema.scoring import Benchmark
+from bench.schema.tables import Table
 from bench.store import Store
 from bench.support.console import notice
 from bench.support.files import write_text
@@ -83,10 +88,11 @@ def on_demand(
     standard = cap in standard_caps(registry, name) and protocol == resolve(registry, name, None, None)[1]
     if standard or protocol is None:
         return []
+    store = Snapshot.of(store)
     return [
         (benchmark, protocol, cap)
         for benchmark in benchmarks_shown(registry, name, cap, protocol)
-        if not all(sample.metrics for sample in samples.scores(store, benchmark, protocol, cap))
+        if not all(sample.metrics or sample.saved for sample in samples.scores(store, benchmark, protocol, cap))
     ]
 
 
@@ -112,13 +118,14 @@ def build(
     cap: float | None = None,
     protocol: str | None = None,
     repeats: bool = True,
+    table: Table | None = None,
 ) -> Sheet:
     """The table of what the store holds now. Nothing is scored or written.
 
-    Without `repeats`, it leaves out the benchmarks that have tables of their own.
+    Without `repeats`, it leaves out the benchmarks that have tables of their own. `table` replaces the declared one.
     """
     cap, protocol = resolve(registry, name, cap, protocol)
-    table = registry.tables[name]
+    table, store = table or registry.tables[name], Snapshot.of(store)
     scope = Scope(registry, table, store.root)
     blocks = [] if table.benchmark else _blocks(scope, samples.costs(store))
     for benchmark in benchmarks_shown(registry, name, cap, protocol):
@@ -133,10 +140,10 @@ def build(
             block.heading += f"; {FITTED}"
         blocks += own
     commands = [] if blocks else scope.first_commands()
-    blocks += reported.blocks(registry, name, cap)
+    blocks += reported.blocks(registry, name, table, cap)
 
-    metrics = [key for key, column in table.columns.items() if not column.optional and not key.endswith("*")]
-    metrics = list(dict.fromkeys(metrics + [key for block in blocks for key in block.columns]))
+    metrics = [*standing_metrics(table), *(key for block in blocks for key in block.columns)]
+    metrics = list(dict.fromkeys(metrics))
     stem = name if cap is None else f"{name}-{cap:g}m"
     if protocol != resolve(registry, name, None, None)[1]:
         stem += f"-{protocol}"
@@ -145,7 +152,41 @@ def build(
 
 def _blocks(scope: Scope, found: list[samples.Sample]) -> list[Block]:
     held = [sample for sample in found if scope.holds(sample.entry)]
-    return [measured.block(scope, group) for group in by_block(held, scope.tested_on)]
+    blocks = [measured.block(scope, group) for group in by_block(held, scope.tested_on) if scope.shows(group)]
+    return [block for block in blocks if block.rows and block.columns]
+
+
+def as_chosen(
+    registry: Registry, store: Store, name: str, cap: float | None, protocol: str | None, choice: Choice
+) -> Sheet:
+    """The table with the user's rows, columns and labels, each checked against what it could show."""
+    table, store = lookup("table", name, registry.tables), Snapshot.of(store)
+    if choice != Choice() or table.rows or table.rename:
+        unchosen = table.model_copy(update={"rows": (), "rename": {}, "other_columns": True})
+        whole = build(registry, store, name, cap, protocol, table=unchosen)
+        scope = Scope(registry, table, store.root)
+        trainable = scope.trainable(*scope.tasks)
+        table = choice.applied_to(table, whole, trainable)
+        rows = [row for block in whole.blocks for row in block.rows]
+        # A declared row may be predictions that are yet to be scored, so it is no error.
+        for strange in unknown_rows(dict.fromkeys([*table.rows, *table.rename]), rows, trainable):
+            notice(f"The table '{name}' names the row '{strange}', which is neither a method nor in {store.root}.")
+    return build(registry, store, name, cap, protocol, table=table)
+
+
+def explain_gaps(sheets: Iterable[Sheet]) -> None:
+    """Say once, on standard error, why values were not measured and what would mend it."""
+    subjects: dict[str, dict[str, None]] = {}
+    for block in (block for sheet in sheets for block in sheet.blocks):
+        for row in block.rows:
+            if row.saved and not row.scored:
+                remedy = "Repeat its `bench score --as` with this --protocol and --cap."
+                subjects.setdefault(remedy, {})[row.method] = None
+            for metric, column in block.columns.items():
+                for cause in row.cells[metric].causes if metric in row.cells else ():
+                    subjects.setdefault(cause, {})[column.label] = None
+    for cause, labels in subjects.items():
+        notice(legible(f"Not measured: {', '.join(labels)}. {cause}"))
 
 
 def showing(registry: Registry, benchmark: str) -> str | None:
@@ -169,6 +210,7 @@ def save(store: Store, sheet: Sheet) -> list[Path]:
 
 def write(registry: Registry, store: Store, name: str) -> list[Path]:
     """Write the table's CSV and LaTeX files at each of its standard caps."""
+    store = Snapshot.of(store)
     return [path for cap in standard_caps(registry, name) for path in save(store, build(registry, store, name, cap))]
 
 
@@ -177,5 +219,5 @@ def data_frame(sheet: Sheet) -> "pd.DataFrame":
     import pandas as pd  # importing it takes longer than making a table
 
     numeric = spreadsheet.numeric([sheet])
-    frame = pd.DataFrame(list(spreadsheet.records(sheet)), columns=[*spreadsheet.FIELDS, *numeric])
-    return frame.astype({"seeds": "Int64"} | dict.fromkeys(numeric, "float64"))
+    frame = pd.DataFrame(list(spreadsheet.records(sheet)), columns=[*spreadsheet.FIELDS, *numeric, *spreadsheet.MARKS])
+    return frame.astype({"seeds": "Int64", "rank": "Int64"} | dict.fromkeys(numeric, "float64"))

@@ -11,7 +11,7 @@ import click
 from rich.cells import cell_len
 
 from bench.report.grouping import grouped
-from bench.report.layout import Footnotes, PrintedCell, directions, legend, lines, panels
+from bench.report.layout import Footnotes, PrintedCell, directions, legend, legible, lines, panels
 from bench.report.sheet import Block, Sheet
 
 INDENT = "  "
@@ -53,7 +53,7 @@ def render(sheet: Sheet, ranked: bool = False, width: int | None = None) -> str:
     if sheet.blocks:
         output += ["", *wrap(f"{directions(sheet.blocks)} {legend(sheet.blocks, '*')}".strip())]
     output += [line for note, mark in footnotes.marks.items() for line in wrap(f"[{mark}] {note}", "    ")]
-    return "\n".join(output) + "\n"
+    return legible("\n".join(output)) + "\n"
 
 
 def shortened(block: Block) -> Block:
@@ -64,7 +64,7 @@ def shortened(block: Block) -> Block:
     for metric in block.columns:
         cells = [row.cells[metric] for row in block.rows]
         if all(cell.mean is None and cell.note == cells[0].note for cell in cells):
-            reasons[metric] = cells[0].note
+            reasons[metric] = cells[0].note + (" `bench table` says why." if cells[0].causes else "")
     if not (columns := {metric: column for metric, column in block.columns.items() if metric not in reasons}):
         return replace(block, commands=[])
     notes = [
@@ -112,13 +112,13 @@ def counts(heading: str, values: list[int | None]) -> Strip:
 
 
 def words(texts: list[str], width: int) -> Strip:
-    wrapped = (textwrap.wrap(text, width, subsequent_indent=" ", break_on_hyphens=False) for text in texts)
+    wrapped = (textwrap.wrap(legible(text), width, subsequent_indent=" ", break_on_hyphens=False) for text in texts)
     return Strip([[f"{line} " for line in cell or [""]] for cell in wrapped])
 
 
 def figures(heading: str, column: list[PrintedCell]) -> Strip:
     """Digits line up; the star and the mark hang to their right, and the deviation goes below."""
-    suffixes = ["*" * figure.best + (f"[{figure.mark}]" if figure.mark else "") for figure in column]
+    suffixes = [("*" if figure.best else "") + (f"[{figure.mark}]" if figure.mark else "") for figure in column]
     hang = max(1, *map(len, suffixes))
     room = max(*map(len, heading.split() or [""]), *(len(figure.value) for figure in column))
     cells = [[line + " " * hang for line in textwrap.wrap(heading, room)]]

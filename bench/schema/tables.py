@@ -1,6 +1,6 @@
 """Tables, as a registry file declares them, and the figures that papers report."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
@@ -9,6 +9,8 @@ from bench.schema.base import Model, Name
 
 class Column(Model):
     label: str
+    description: str = ""
+    """What it measures, for the report's reader."""
     latex: str | None = None
     """LaTeX source for the heading, in place of the escaped label. A space starts a new line."""
     better: Literal["lower", "higher"] | None = None
@@ -29,6 +31,8 @@ class Table(Model):
     """Further benchmarks with the same metrics, whose blocks follow."""
     columns: dict[str, Column] = Field(min_length=1)
     """A key that ends in `*` stands for every metric that starts so, and is labelled by the rest of its name."""
+    other_columns: bool = False
+    """Whether the metrics that `columns` does not name follow them."""
     rank_by: tuple[str, ...] = ()
     """The main metric is the first of these that a block has values for."""
     worst_by: tuple[str, ...] = ()
@@ -37,6 +41,15 @@ class Table(Model):
     """Keep to this method, its ablations and the controls."""
     sweep: Name | None = None
     """Keep to this sweep and the controls."""
+    rows: tuple[str, ...] = ()
+    """Keep to these rows, in this order."""
+    rename: dict[str, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
+    """A label for each of these rows, in place of its own and its settings."""
+    source: str | None = None
+    target: str | None = None
+    test: str | None = None
+    preset: str | None = None
+    """Each of the four keeps to the blocks that have it. A dataset is named as in their headings."""
 
 
 class ReportedRow(Model):

@@ -21,6 +21,10 @@ kitti-depth:
       - method: DESC
         supervision: source labels, target images, semantics
         values: [0.156, 1.067, 5.628, 0.237, 0.787, 0.924, 0.970]
+        note: &median-scaled >-
+          Almost certainly median-scaled: by default DESC's test script scales each prediction by the ratio of the
+          true and the predicted median, and its README turns that off only for its stereo model. GASDA and GASDA+DACL
+          are scored without scaling, so these rows do not compare.
       - method: GASDA
         supervision: source labels, target stereo
         values: [0.149, 1.003, 4.995, 0.227, 0.824, 0.941, 0.973]
@@ -54,6 +58,7 @@ kitti-depth:
       - method: DESC
         supervision: source labels, target images, semantics
         values: [0.149, 0.819, 4.172, 0.221, 0.805, 0.934, 0.975]
+        note: *median-scaled
       - method: GASDA
         supervision: source labels, target stereo
         values: [0.143, 0.756, 3.846, 0.217, 0.836, 0.946, 0.976]

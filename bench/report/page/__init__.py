@@ -2,7 +2,7 @@
 
 import hashlib
 from base64 import b64encode
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,10 +12,13 @@ from matplotlib.colors import to_hex
 
 from bench.data import colours
 from bench.data.catalog import is_demo
-from bench.report import latex, layout, pictures, spreadsheet, statistics
+from bench.errors import some
+from bench.report import latex, layout, pictures, ranking, spreadsheet
+from bench.report.applied import applied_settings
 from bench.report.contents import Chapter, Contents
-from bench.report.page import charts
-from bench.report.sheet import Block, Row
+from bench.report.grouping import grouped
+from bench.report.page import cards, charts
+from bench.report.sheet import Block, assignments
 from bench.schema.stress import Stress
 from bench.store import StageFolder, read_record
 from bench.support.console import duration
@@ -31,28 +34,20 @@ class Album(dict[bytes, str]):
         return self[content]
 
 
-@dataclass(frozen=True)
-class Lead:
-    """A block's first row by its main metric."""
-
-    row: Row
-    second: Row
-    caveat: str
-
-
 def templates() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"number": layout.number, "name": layout.name_of, "duration": duration, "base64": encoded}
     environment.filters["short"] = lambda value: f"{value:z,.5g}"
-    environment.tests["demo"] = on_demo_data
+    environment.filters["assignments"] = assignments
+    environment.tests["demo"] = lambda data: is_demo(data.spec)
     return environment
 
 
 def render_stress(test: Stress, folder: Path) -> str:
     """One stress test as a page of its own, since it can be made in a store that has no runs."""
-    return templates().get_template("stress_alone.html").render(test=test, folder=folder)
+    return layout.legible(templates().get_template("stress_alone.html").render(test=test, folder=folder))
 
 
 def render(contents: Contents) -> str:
@@ -69,15 +64,20 @@ def render(contents: Contents) -> str:
         "classes": lambda names: dict(zip(names, map(to_hex, colours.palette(names) / 255), strict=False)),
         "gradient": gradient,
         "sources": sources,
-        "lead": lead,
+        "cards": cards,
+        "ranking": ranking,
+        "main_first": main_first,
+        "descriptions": descriptions,
+        "applied_settings": applied_settings,
     }
-    return environment.get_template("report.html").render(
+    page = environment.get_template("report.html").render(
         stages=stages(contents),
         stress_tests=sorted(tests.items(), key=lambda item: item[1].created),
         script=script,
         script_hash=encoded(hashlib.sha256(script.encode()).digest()),
         version=version("drivebench"),
     )
+    return layout.legible(page)
 
 
 def encoded(content: bytes) -> str:
@@ -88,26 +88,23 @@ def gradient(name: str) -> str:
     return ",".join(to_hex(colormaps[name](step / 8)) for step in range(9))
 
 
-def on_demo_data(block: Block) -> bool:
-    entries = [sample.entry for row in block.rows for sample in row.samples]
-    return any(is_demo(data.spec) for entry in entries for data in (*entry.data.values(), entry.test) if data)
-
-
-def sources(chapter: Chapter, block: Block, number: int) -> dict[str, str]:
+def sources(chapter: Chapter, block: Block, number: int) -> dict[str, list[layout.Piece]]:
     """The block by itself, in the formats that can be copied. Commands would show the reader local paths."""
     alone = replace(chapter.sheet, name=f"{chapter.sheet.name}-{number}", blocks=[replace(block, commands=[])])
     alone.commands = []
-    return {"CSV": spreadsheet.render(alone), "LaTeX": latex.render(alone)}
+    return {"CSV": list(spreadsheet.pieces(alone)), "LaTeX": list(latex.pieces(alone))}
 
 
-def lead(contents: Contents, block: Block) -> Lead | None:
-    ranked = sorted((row for row in block.rows if row.rank), key=lambda row: row.rank or 0)
-    if len(ranked) < 2 or block.ranked_by is None:
-        return None
-    first, second = (statistics.measurements(contents.store, row.samples) for row in ranked[:2])
-    gap = statistics.interval(first, block.ranked_by, second)
-    caveat = "has no interval" if gap is None else "is within noise" if gap.low <= 0 <= gap.high else ""
-    return Lead(ranked[0], ranked[1], caveat)
+def main_first(block: Block) -> list[str]:
+    """The block's metrics, led by the main one, which even a phone then has in view."""
+    return sorted(block.columns, key=lambda metric: metric != block.main_metric)
+
+
+def descriptions(chapter: Chapter) -> dict[str, str]:
+    """What the chapter's columns measure, each with the labels that it explains."""
+    columns = [column for block in chapter.sheet.blocks for column in block.columns.values() if column.description]
+    alike = grouped(columns, lambda column: column.description)
+    return {same[0].description: some(list(dict.fromkeys(column.label for column in same)), 2) for same in alike}
 
 
 def stages(contents: Contents) -> list[tuple[StageFolder, list[str]]]:

@@ -1,7 +1,9 @@
 """The page's charts, as positions in percent. The template draws them, so they fit any screen."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 
 import numpy as np
@@ -9,12 +11,16 @@ from matplotlib.ticker import MaxNLocator
 
 from bench.report import statistics
 from bench.report.contents import Contents
+from bench.report.ranking import leading, left_out
 from bench.report.samples import cost
 from bench.report.sheet import Block, Row
 from bench.schema.tables import Column
 from bench.store import StageFolder
 
 CURVE_POINTS = 120
+LABEL_STEP = 8, 7
+"""The room for a point's number, in percent across and up the narrowest chart."""
+Place = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,11 @@ class IntervalPlot:
     resampled: str
 
 
-def interval_plots(contents: Contents, block: Block, main: Sequence[str]) -> list[IntervalPlot]:
-    """One for each metric that has values. Those with intervals come first, and of these the main ones."""
+def interval_plots(contents: Contents, block: Block, metrics: Sequence[str]) -> list[IntervalPlot]:
+    """One for each of the metrics that has values."""
     measured = [(row, statistics.measurements(contents.store, row.samples)) for row in block.rows]
     plots = []
-    for metric in sorted(block.columns, key=lambda metric: metric not in main):
+    for metric in metrics:
         estimates = [
             Estimate(
                 row,
@@ -72,7 +78,7 @@ def interval_plots(contents: Contents, block: Block, main: Sequence[str]) -> lis
             extent += [end for interval in intervals for end in (interval.low, interval.high)]
             resampled = intervals[0].resampled if intervals else ""
             plots.append(IntervalPlot(block.columns[metric], estimates, Axis.over(extent), resampled))
-    return sorted(plots, key=lambda plot: not plot.resampled)
+    return plots
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,23 @@ class CostPlot:
     unit: str
     unit_seconds: int
     devices: list[str]
+    left_out: str
+
+    @property
+    def places(self) -> list[tuple[Place, Place]]:
+        """Where each point is, and where its number goes: the nearest place that no point or number takes."""
+        points = [(self.across.at(one.seconds / self.unit_seconds), 100 - self.up.at(one.value)) for one in self.points]
+        (wide, high), labels = LABEL_STEP, list[Place]()
+        for x, y in points:
+            steps = sorted(product(range(-15, 16), repeat=2), key=lambda step: (math.hypot(*step), step[1], -step[0]))
+            nearby = ((round(x + across * wide, 1), round(y + up * high, 1)) for across, up in steps)
+            inside = (place for place in nearby if 0 <= place[0] <= 103 and -5 <= place[1] <= 97)
+            labels.append(next(place for place in inside if not any(_near(place, one) for one in points + labels)))
+        return list(zip(points, labels, strict=True))
+
+
+def _near(first: Place, second: Place) -> bool:
+    return all(abs(one - other) < 0.95 * step for one, other, step in zip(first, second, LABEL_STEP, strict=True))
 
 
 def cost_plot(contents: Contents, block: Block) -> CostPlot | None:
@@ -98,7 +121,8 @@ def cost_plot(contents: Contents, block: Block) -> CostPlot | None:
     if (metric := block.ranked_by) is None:
         return None
     points, devices = [], set()
-    for row in block.rows:
+    trained = [row for row in block.rows if not row.saved]
+    for row in (rows := leading(block, trained)):
         entries = [sample.entry for sample in row.samples]
         runs = [[contents.stages[stage].run() for stage in one.stages if stage in contents.stages] for one in entries]
         times = [cost(entry, own, {}).metrics["train_seconds"] for entry, own in zip(entries, runs, strict=True)]
@@ -111,7 +135,16 @@ def cost_plot(contents: Contents, block: Block) -> CostPlot | None:
     longest = max(point.seconds for point in points)
     unit, length = ("hours", 3600) if longest > 7200 else ("minutes", 60) if longest > 300 else ("seconds", 1)
     across, up = Axis.over([0, longest / length]), Axis.over(point.value for point in points)
-    return CostPlot(block.columns[metric], points, across, up, unit, length, sorted(devices))
+    return CostPlot(
+        block.columns[metric],
+        points,
+        across,
+        up,
+        unit,
+        length,
+        sorted(devices),
+        left_out(block, len(rows), len(trained)),
+    )
 
 
 @dataclass(frozen=True)
