@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from bench.report.latex_tabular import COLUMN_WIDTH, tabulars
-from bench.report.latex_text import comments, escape, raised
+from bench.report.latex_text import comments, escape, prose, raised
 from bench.report.layout import Footnotes, Piece, legend, lines
 from bench.report.sheet import Block, Sheet
 
@@ -45,8 +45,8 @@ def floats(block: Block, caption: str, labels: Iterator[str]) -> Iterator[Piece]
     """One float, or several if the rows need several pages. The notes follow the last."""
     footnotes = Footnotes()
     printed = lines(block, block.rows, footnotes)
-    notes = [escape(legend([block], "Bold")), *map(escape, block.notes)]
-    notes += [raised(mark) + escape(note) for note, mark in footnotes.marks.items()]
+    notes = [escape(legend([block], "Bold")), *map(prose, block.notes)]
+    notes += [raised(mark) + prose(note) for note, mark in footnotes.marks.items()]
     unbounded = tabulars(block, printed, PAGE_LINES)
     notes = [note for note in (*unbounded.notes, *notes) if note]
     narrow = unbounded.width <= COLUMN_WIDTH
@@ -57,7 +57,7 @@ def floats(block: Block, caption: str, labels: Iterator[str]) -> Iterator[Piece]
     pages = tabulars(block, printed, PAGE_LINES - caption_lines - (note_lines if inside else 0)).pages
     below = "\\smallskip\\footnotesize\\raggedright\n" + "".join(f"{note}\\par\n" for note in notes)
     for page in pages:
-        title = escape(f"{caption}." if page is pages[0] else f"{caption} (continued).")
+        title = prose(f"{caption}." if page is pages[0] else f"{caption} (continued).")
         head = ["", rf"\begin{{{environment}}}[htbp]", r"\centering", rf"\caption{{{title}}}"]
         head += [rf"\label{{{next(labels)}}}", r"\smallskip", *([TURNED_HEADING] if unbounded.turned else [])]
         yield Piece("\n".join([*head, "\\def\\benchtable{%\n"]))

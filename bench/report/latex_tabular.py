@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 
 from bench.report.grouping import grouped
-from bench.report.latex_text import escape, extent, printable, raised, stack, wrap
+from bench.report.latex_text import escape, extent, printable, prose, raised, stack, wrap
 from bench.report.layout import Line, Piece, PrintedCell, directions
 from bench.report.sheet import Block
 from bench.schema.tables import Column
 
 COLUMN_WIDTH, PAGE_WIDTH = 54, 81
 """Digits of footnote size across a column and a page of the article class, the narrowest in common use."""
-SNUG_WIDTH, WIDEST = 100, 135
-"""What shrinks to 6.5 and to 5 points on that page. A two-column page is at least a third wider."""
+SNUG_WIDTH, WIDEST = 100, 150
+"""What shrinks to 6.5 points on that page, and to 6 across two columns."""
 NAME_WIDTH, SUPERVISION_WIDTH, TURNED_WIDTH = 18, 14, 24
 LONGEST_WORD = 24
 """Of a name that stays in its column."""
@@ -48,7 +48,7 @@ def tabulars(block: Block, printed: list[Line], height: int) -> Tabulars:
         return Tabulars(list(by_method(block, printed, height)), width, notes)
     notes.append(escape(directions([block])))
     if (width := about + sum(figures.values())) <= WIDEST:
-        key = "; ".join(f"({at}) {escape(column.label)}" for at, column in enumerate(block.columns.values(), 1))
+        key = "; ".join(f"({at}) {prose(column.label)}" for at, column in enumerate(block.columns.values(), 1))
         notes.append(rf"\ifdefined\rotatebox\else Columns: {key}.\fi")
         return Tabulars(list(by_method(block, printed, height, turned=True)), width, notes, turned=True)
     return Tabulars(list(by_metric(block, printed, height)), PAGE_WIDTH, notes)
@@ -83,7 +83,7 @@ def supervision_note(printed: list[Line]) -> str:
     parts = []
     for same in grouped((line for line in printed if line.row.supervision), lambda line: line.row.supervision):
         names = dict.fromkeys(line.name if line.row.label in mixed else line.row.label for line in same)
-        parts.append(rf"\emph{{{escape('; '.join(names))}}}: {escape(same[0].row.supervision)}.")
+        parts.append(rf"\emph{{{prose('; '.join(names))}}}: {prose(same[0].row.supervision)}.")
     return f"Supervision. {' '.join(parts)}" if parts else ""
 
 

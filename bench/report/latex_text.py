@@ -35,6 +35,11 @@ def escape(text: str) -> str:
     return re.sub(r"([-'])(?=\1)", r"\1{}", escaped)  # two of these would join into a dash or a quotation mark
 
 
+def prose(text: str) -> str:
+    """Escaped for a caption or a note, where a word that is longer than a line may break as a last resort."""
+    return r"\penalty9000{}".join(map(escape, re.split(r"(?<=\S{30})(?=\S{5})", printable(text))))
+
+
 def wrap(text: str, width: int) -> list[str]:
     """Lines that break only between words, and are not yet escaped."""
     return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]

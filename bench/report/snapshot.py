@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from bench.report.grouping import grouped
 from bench.schema.records import Entry, Score
 from bench.store import StageFolder, Store
 
@@ -22,8 +23,8 @@ class Snapshot(Store):
     @cached_property
     def _folders(self) -> dict[str, StageFolder]:
         """By id. Of two that merged stores hold, a finished one counts, and else the first."""
-        preferred_last = sorted(self.stages()[::-1], key=lambda folder: folder.done)
-        return {folder.id: folder for folder in preferred_last}
+        namesakes = grouped(self.stages(), lambda folder: folder.id)
+        return {same[0].id: max(same, key=lambda folder: folder.done) for same in namesakes}
 
     def entries(self) -> list[Entry]:
         return self._entries

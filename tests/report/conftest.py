@@ -1,4 +1,7 @@
 import itertools
+import re
+import shutil
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -46,6 +49,29 @@ def store(results):
 @pytest.fixture
 def enter(registry, store):
     return Entrant(registry, store)
+
+
+@pytest.fixture
+def pdflatex(tmp_path):
+    """Compiles tables, fails if one sticks out of the page's text, and returns the points of type that they got."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex, with booktabs")
+
+    def compiled(sources, columns, graphicx):
+        body = "\\clearpage\n".join(sources)
+        preamble = rf"\documentclass[{columns}]{{article}}\usepackage{{booktabs}}"
+        if graphicx:  # without it, a very wide table may reach evenly into both margins
+            body = body.replace(r"\makebox[\linewidth]", r"\mbox")
+            body = body.replace(r"\sbox0{\resizebox", r"\typeout{SHRUNK \the\wd0/\the\linewidth}\sbox0{\resizebox")
+            preamble += r"\usepackage{graphicx}"
+        (tmp_path / "all.tex").write_text(f"{preamble}\\begin{{document}}\n{body}\\end{{document}}", encoding="utf-8")
+        command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "all.tex"]
+        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        assert run.returncode == 0, run.stdout
+        assert not re.findall("Overfull.*|Float too large.*|.*multiply defined", run.stdout)
+        return [8, *(8 * float(line) / float(own) for own, line in re.findall("SHRUNK (.*)pt/(.*)pt", run.stdout))]
+
+    return compiled
 
 
 class Entrant:

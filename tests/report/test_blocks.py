@@ -46,7 +46,8 @@ def test_a_seed_without_a_value_is_named_and_costs_the_rank(enter, measured, reg
     enter("gasda", {"abs_rel": None}, seed=7, notes={"abs_rel": "It diverged."})
     enter("source-only", {"abs_rel": 0.4})
     row = measured()[0].rows[1]
-    assert row.cells["abs_rel"].note == "From 1 of 2 seeds, so not ranked. No value for seed 7: It diverged."
+    assert row.cells["abs_rel"].note == "From 1 of 2 seeds, so not ranked. No value for seed 7: Not measured."
+    assert row.cells["abs_rel"].causes == ("It diverged.",)
     assert (row.rank, row.cells["abs_rel"].best) == (None, False)
     assert math.isnan(tables.data_frame(tables.build(registry, store, "kitti-depth")).abs_rel[1])
 
@@ -65,7 +66,7 @@ def test_caps_and_protocols_keep_their_own_scores(enter, measured):
     enter.score(entry, {"abs_rel": 0.1}, protocol="median-scaled")
     blocks = measured() + measured(cap=50) + measured(protocol="median-scaled") + measured(cap=30)
     assert [means(block)[0][1] for block in blocks] == [0.8, 0.5, 0.1, None]
-    assert ["diagnostic" in block.heading for block in blocks] == [False, False, True, False]
+    assert ["fitted to the test labels" in block.heading for block in blocks] == [False, False, True, False]
     assert blocks[3].rows[0].cells["abs_rel"].note == "Not scored under this protocol."
 
 
@@ -248,8 +249,8 @@ def test_efficiency_sums_stages_counts_a_model_once_and_keeps_devices_apart(ente
     enter("cyclegan", {"abs_rel": 0.1}, stages=(stages[0], "deleted"), details=details)
     cpu, card = measured("efficiency")
     assert [(row.seeds, [cell.mean for cell in row.cells.values()]) for row in cpu.rows] == [
-        (1, [1000, 7.5, None, None]),
-        (1, [1000, 7.5, 42, 900]),
+        (1, [1000, None, 7.5, None]),
+        (1, [1000, 42, 7.5, 900]),
     ]
     assert [cpu.rows[0].protocol, card.rows[0].protocol] == [
         "depth, on cpu",

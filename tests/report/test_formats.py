@@ -2,19 +2,21 @@
 
 import csv
 import io
+import os
 import random
 import re
-import shutil
 import subprocess
 import sys
 import types
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import click
 import pandas as pd
 import pytest
 
+from bench.metrics.translation import NO_PAIRS
 from bench.report import latex, markdown, spreadsheet, tables, text
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -23,7 +25,7 @@ AWKWARD = r"=a_b 5% & <c> #1 {x} $y$ \z | ~^"
 
 @pytest.fixture
 def small(enter, registry, store):
-    absent = {"fid": "No weights."}
+    absent = {"fid": "The hub did not give it (LocalEntryNotFoundError). Set BENCH_WEIGHTS."}
     identity = {"psnr_input": None, "psnr_pair": 12.0, "fid": None}
     enter("identity", identity, "translation", notes=absent | {"psnr_input": "identical"}, supervision="none")
     for seed, value in enumerate((19.0, 20.0, 21.0)):
@@ -84,7 +86,8 @@ def test_ranked_text_puts_the_best_contender_first(small, capsys):
 
 def test_the_data_frame_is_the_csv(small):
     read = pd.read_csv(io.StringIO(spreadsheet.render(small)), dtype={"ablation": str})
-    read = read.fillna({"ablation": "", "settings": ""})
+    read = read.fillna(dict.fromkeys(["ablation", "settings", "flags", "best", "notes"], ""))
+    read = read.astype({"rank": "Int64"}).assign(label=read.label.str.removeprefix("'"))
     pd.testing.assert_frame_equal(tables.data_frame(small), read, check_dtype=False)
 
 
@@ -106,17 +109,94 @@ def test_text_fits_and_cuts_no_number(full, registry, store, width):
                     assert cell.mean is None or f"{cell.mean:.{block.columns[key].digits}f}" in output
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
-def test_every_table_compiles_with_booktabs_alone_and_fits_the_page(full, bench, results):
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+@pytest.mark.parametrize("graphicx", [False, True])
+def test_every_table_compiles_and_fits_the_page(full, bench, results, pdflatex, columns, graphicx):
     bench("table", "--all")
-    folder = results / "tables"
-    inputs = "".join(rf"\input{{{path.name}}}\clearpage " for path in sorted(folder.glob("*.tex")))
-    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
-    (folder / "all.tex").write_text(document)
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "all.tex"]
-    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    assert run.returncode == 0, run.stdout
-    assert not re.findall("Overfull.*|Float too large.*", run.stdout)
+    pdflatex([path.read_text() for path in sorted(results.glob("tables/*.tex"))], columns, graphicx)
+
+
+def segmented(enter, classes, methods=4):
+    generator = random.Random(0)
+    for index, seed in product(range(methods), range(2)):
+        metrics = {f"iou_{name}": 10 + 70 * random.Random(f"{name}{index}").random() for name in classes}
+        metrics = {key: value + generator.uniform(0, 5) for key, value in (metrics | {"miou": 40}).items()}
+        settings = {"backbone": ["resnet18", "vit_small_patch14_dinov2.lvd142m"][index]} if index < 2 else {}
+        enter(f"method-{index}", metrics, "segmentation", seed=seed, settings=settings)
+
+
+@pytest.mark.parametrize(("count", "one_column", "two_columns"), [(12, 6.5, 8), (19, 5, 6.5), (60, 6.5, 8)])
+def test_classes_of_any_names_make_one_readable_table(enter, bench, pdflatex, count, one_column, two_columns):
+    odd = ["traffic light", AWKWARD, "Straße 数", "an uncommonly long name for a class of things", r"\fi"]
+    segmented(enter, odd + [f"class {number}" for number in range(count - len(odd))])
+    source = bench("table", "segmentation", "--format", "latex").stdout
+    assert source.count(r"\toprule") == source.count(r"\begin{table*}") == (1 if count < 60 else 4)
+    assert "backbone=resnet18" in source and r"backbone=vit\_small\_patch14\_dinov2.lvd142m" in source
+    assert min(pdflatex([source], "onecolumn", graphicx=True)) >= one_column
+    assert min(pdflatex([source], "twocolumn", graphicx=True)) >= two_columns
+    pdflatex([source], "twocolumn", graphicx=False)
+
+
+def test_the_csv_has_the_marks_after_its_first_columns(small):
+    rows = list(csv.DictReader(io.StringIO(spreadsheet.render(small, small))))
+    assert list(rows[0])[-9:] == [
+        "structure_std",
+        "table",
+        "label",
+        "control",
+        "flags",
+        "ranked",
+        "rank",
+        "best",
+        "notes",
+    ]
+    assert [[row[key] for key in ("control", "flags", "ranked", "rank", "best")] for row in rows[:4]] == [
+        ["True", "", "False", "", ""],
+        ["False", "", "True", "2", "psnr_input"],
+        ["False", "", "True", "1", "psnr_pair"],
+        ["False", "copies", "False", "", ""],
+    ]
+
+
+def test_a_block_with_training_drives_is_not_ranked_in_the_csv(enter, registry, store):
+    for name, value in ("gasda", 0.1), ("cyclegan", 0.2):
+        enter(name, {"abs_rel": value}, "kitti-stereo", seen=("a",))
+    frame = tables.data_frame(tables.build(registry, store, "kitti-stereo"))
+    assert not frame.ranked.any() and frame["rank"].isna().all() and set(frame.best) == {""}
+
+
+@pytest.mark.parametrize("form", ["text", "csv", "latex", "markdown"])
+def test_an_error_is_told_to_the_user_once_and_never_to_the_reader(small, bench, form):
+    said = bench("table", "--all", "--format", form)
+    assert "Not measured." in said.stdout and "Error" not in said.stdout and "BENCH_WEIGHTS" not in said.stdout
+    assert said.stderr.count("Not measured: FID. The hub did not give it (LocalEntryNotFoundError). Set BENCH_WEI") == 1
+
+
+def test_a_fact_about_the_data_stays_in_the_footnote(enter, bench):
+    enter("cyclegan", {"psnr_pair": None, "fid": 1}, "translation", notes={"psnr_pair": NO_PAIRS})
+    said = bench("table", "translation")
+    assert "since no test image has an aligned twin" in said.stdout and said.stderr == ""
+
+
+def test_names_that_are_not_utf_8_or_hold_line_ends_pass_through_every_format(small, pdflatex):
+    name = os.fsdecode(b"caf\xe9\r,\n\x7f.png")
+    (block,) = small.blocks
+    block.heading = block.rows[1].data = block.rows[1].settings = name
+    block.commands = [f"bench train x --source {name}"]
+    for render in (text.render, markdown.render, spreadsheet.render, latex.render):
+        assert b"xe9" in render(small).encode()
+    rows = list(csv.DictReader(io.StringIO(spreadsheet.render(small), newline="")))
+    assert (len(rows), rows[1]["data"]) == (4, "caf\\xe9\r,\n\x7f.png")
+    pdflatex([latex.render(small)], "onecolumn", graphicx=False)
+
+
+def test_a_table_lists_the_stages_once(enter, bench, monkeypatch):
+    for seed in range(5):
+        enter("gasda", {"abs_rel": 0.1}, seed=seed, stages=(enter.stage(1),))
+    patterns, glob = [], Path.glob
+    monkeypatch.setattr(Path, "glob", lambda path, pattern: patterns.append(pattern) or glob(path, pattern))
+    bench("table", "kitti-depth")
+    assert sum(pattern.startswith("stages") for pattern in patterns) == 1
 
 
 def test_demo_scores_are_never_labelled_kitti(enter, registry, store):
@@ -141,6 +221,7 @@ def test_all_writes_each_table_at_its_caps_and_prints_one_csv(registry, store, b
     rows = list(csv.DictReader(io.StringIO(bench("table", "--all", "--format", "csv").stdout)))
     assert sum(row["table"] == "kitti-depth-50m" for row in rows) == 6
     stems = ["kitti-depth-80m", "kitti-depth-50m", "kitti-stereo-80m", "kitti-seg", "translation", "ablation"]
+    stems += ["depth-80m", "depth-50m", "segmentation"]
     names = [f"{stem}.{suffix}" for stem in [*stems, "hyperparameters", "efficiency"] for suffix in ("csv", "tex")]
     assert {path.name for path in (store.root / "tables").iterdir()} == set(names)
     assert [path.name for path in tables.write(registry, store, "kitti-depth")] == names[:4]
@@ -197,5 +278,5 @@ def test_the_table_after_training_is_short(registry, store, enter, capsys):
     enter("cyclegan", {"psnr_pair": 20.0, "fid": None, "kid": None}, "translation", notes=missing)
     tables.show(tables.build(registry, store, "translation"))
     printed = capsys.readouterr().out
-    assert "No FID or KID: No copy of it. Get one." in printed and "20.00" in printed
+    assert "No FID or KID: Not measured. `bench table` says why." in printed and "20.00" in printed
     assert "n/a" not in printed and "bench train" not in printed

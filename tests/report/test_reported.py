@@ -34,6 +34,12 @@ def test_gasda_has_its_quoted_and_its_corrected_figure(registry, store):
     assert [(round(row.cells["abs_rel"].mean, 3), len(row.notes)) for row in rows] == [(0.149, 1), (0.120, 1)]
 
 
+@pytest.mark.parametrize("cap", [80, 50])
+def test_desc_alone_is_footnoted_as_median_scaled(registry, store, cap):
+    rows = tables.build(registry, store, "kitti-depth", cap).blocks[0].rows
+    assert [row.label for row in rows if "median-scaled" in " ".join(row.notes)] == ["DESC"]
+
+
 def test_the_footnote_gives_the_true_class_means(registry, store):
     (block,) = tables.build(registry, store, "kitti-seg").blocks
     assert [row.cells["miou"].mean for row in block.rows] == [26.0, 28.2, 26.1, 30.9]

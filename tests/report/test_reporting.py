@@ -18,7 +18,7 @@ from bench.data.resize import resize_photo
 from bench.pipeline import evaluation, gallery
 from bench.pipeline.publishing import refresh
 from bench.pipeline.session import Session
-from bench.report import pictures
+from bench.report import pictures, ranking, tables
 
 RUNS = (
     ["identity"],
@@ -143,6 +143,17 @@ def test_a_new_score_is_shown_and_settings_never_share_a_figure(enter, results):
     assert "31.5" in ablated("day 1")
     assert "day_1/" in ablated("day_1/") and "day-1" in ablated("day-1")
     assert len(list(results.glob("figures/ablation-*.png"))) == 3
+
+
+def test_a_figure_of_many_rows_keeps_the_controls_and_the_best(enter, registry, store, results):
+    enter("identity", {"fid": 900}, "translation")
+    for number in range(100):
+        enter("dabgan", {"fid": 100 - number}, "translation", ablation="no-depth", settings={"cycle": number})
+    (block, *_) = tables.build(registry, store, "ablation").blocks
+    assert [row.cells["fid"].mean for row in ranking.leading(block, block.rows)] == [900, *range(17, 0, -1)]
+    page = refresh(Session(results)).read_text(encoding="utf-8")
+    (figure,) = results.glob("figures/*.png")
+    assert Image.open(figure).height < 1500 and page.count('<tr data-row="100"') == 2
 
 
 def test_damaged_pictures_are_named_and_the_report_is_still_written(enter, store, bench):
