@@ -104,7 +104,7 @@ def test_a_lone_lidar_point_survives_shrinking_with_its_own_error():
     true = np.zeros((400, 1200), np.float32)
     true[201, 601], true[200, 600], true[40, 40] = 10, 60, 90  # the first hides the second; the third is past the cap
     made = gallery.depth(true, np.full((8, 24), 12.5, np.float32), (100, 300), 80)
-    assert np.array_equal(made["truth"][50, 150], paint(np.array([[10.0]]))[0, 0])
+    assert np.array_equal(made["truth"][50, 150], paint(np.array([[10.0]]), "depth")[0, 0])
     assert tuple(made["error"][50, 150]) == colormaps["viridis"](0.25 / 0.5, bytes=True)[:3]
     assert (made["truth"].any(2).sum(), made["error"].any(2).sum()) == (8, 4)
 
@@ -153,7 +153,7 @@ def test_a_figure_of_many_rows_keeps_the_controls_and_the_best(enter, registry, 
     assert [row.cells["fid"].mean for row in ranking.leading(block, block.rows)] == [900, *range(17, 0, -1)]
     page = refresh(Session(results)).read_text(encoding="utf-8")
     (figure,) = results.glob("figures/*.png")
-    assert Image.open(figure).height < 1500 and page.count('<tr data-row="100"') == 2
+    assert Image.open(figure).height < 1500 and page.count('<tr data-row="100"') == 3
 
 
 def test_damaged_pictures_are_named_and_the_report_is_still_written(enter, store, bench):
