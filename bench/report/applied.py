@@ -3,8 +3,6 @@
 from bench.schema.methods import Settings
 from bench.schema.records import StageConfig
 
-AS_STEPS = ("epochs", "epoch")
-"""Planning turns these into `steps`."""
 WITHOUT_TRAINING = ("size", "test_size")
 
 
@@ -12,10 +10,22 @@ def applied_settings(config: StageConfig) -> Settings:
     """The trainer's settings, defaults included, then the objective's."""
     recipe = config.recipe.model_dump(mode="json")
     recipe["test_size"] = recipe["test_size"] or recipe["size"]
-    kept = [key for key in recipe if key not in AS_STEPS] if config.steps else WITHOUT_TRAINING
-    params = dict(config.params)
-    if params.get("backbone") == "unet":  # it has no published weights
-        params.pop("pretrained", None)
+    idle = _idle(recipe, config.params)
+    kept = [key for key in recipe if key not in idle] if config.steps else WITHOUT_TRAINING
+    params = {key: value for key, value in config.params.items() if key in recipe or key not in idle}
     # An objective's setting may have the name of one of the trainer's.
     named = {f"{key} (objective)" if key in kept else key: value for key, value in params.items()}
     return {key: recipe[key] for key in kept} | named
+
+
+def _idle(recipe: Settings, params: Settings) -> set[str]:
+    """The settings that the values of others leave without effect."""
+    conditions = {
+        ("epochs", "epoch"): True,  # planning turns them into steps
+        ("pretrained",): params.get("backbone") == "unet",  # which has no published weights
+        ("sgd_momentum",): recipe.get("optimiser") != "sgd",
+        ("poly_power",): recipe.get("schedule") != "poly",
+        ("hold", "halve_at"): recipe.get("schedule") is not None,
+        ("validate_on", "keep"): not recipe.get("validate_every"),
+    }
+    return {key for keys, idle in conditions.items() if idle for key in keys}

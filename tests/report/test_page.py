@@ -252,7 +252,7 @@ def test_a_row_opens_its_settings_seeds_and_curves(enter, store, opened, width):
     assert dialog.locator(".seeds td").all_inner_texts() == ["0.125", "1.125"]
     unet, resnet = dialog.locator(".stage").all()
     assert unet.locator("polyline").is_visible() and "no training log" in resnet.inner_text()
-    assert "flip=true" in unet.inner_text() and "epochs" not in unet.inner_text()
+    assert "flip=true" in unet.inner_text() and not re.search("epochs|momentum|poly_power", unet.inner_text())
     assert "pretrained" not in unet.inner_text() and "pretrained=true" in resnet.inner_text()
     dialog.get_by_role("button", name="Close").click()
     block.locator(".scores td").first.click()
