@@ -10,10 +10,9 @@ import numpy as np
 from bench.apply.threads import ahead, overlapped
 from bench.data import images, video
 from bench.data.catalog import is_demo
-from bench.data.checks import require
+from bench.data.checks import require, require_photos
 from bench.data.dataset import Dataset, Field, Frame, Split
-from bench.data.layouts import LAYOUTS, MAPS, PUBLISHED, from_plugins, gasda
-from bench.data.layouts.base import subfolders
+from bench.data.layouts import holds_dataset
 from bench.data.splits import SPLITS
 from bench.errors import BenchError
 from bench.pipeline.session import Session
@@ -111,7 +110,7 @@ def open_footage(session: Session, spec: str, task: str, preset: str | None, spl
         if not path.name.lower().endswith((*images.SUFFIXES, *video.SUFFIXES)):
             raise BenchError(f"{path} is of no known type. These are: {TYPES}.")
         footage = _files(path, path.parent, [path.name])
-    elif path.is_dir() and not split and not _holds_dataset(path):
+    elif path.is_dir() and not split and not holds_dataset(path):
         footage = _tree(path)
     else:
         preset = preset if preset in registry.presets else registry.defaults.demo_preset
@@ -120,14 +119,6 @@ def open_footage(session: Session, spec: str, task: str, preset: str | None, spl
         if not video.is_video(file := frame.fields["image"].files[0]):
             _check_size(file)
     return footage
-
-
-def _holds_dataset(root: Path) -> bool:
-    """Whether a folder is more than a tree of footage: a publisher's or a plugin's dataset, or one that has maps."""
-    root = gasda.part(root, None) or root
-    layouts = LAYOUTS if subfolders(root, MAPS) else PUBLISHED
-    known = any(layout.recognise(root) for layout in layouts)
-    return known or from_plugins.open_dataset(root, root.name, None, None) is not None
 
 
 def _tree(root: Path) -> Footage:
@@ -140,6 +131,7 @@ def _files(path: Path, root: Path, names: list[str]) -> Footage:
     frames = [
         Frame(name, {"image": Field(images.read_photo, (root / name,))}) for name in names if not video.is_video(name)
     ]
+    require_photos(path, frames)
     movies = [Movie(name, video.probe(root / name)) for name in names if video.is_video(name)]
     return Footage(path, Stills(frames), movies)
 

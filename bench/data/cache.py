@@ -19,7 +19,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from bench.data.dataset import PHOTOS, Frame
 from bench.data.fingerprint import value_fingerprint
@@ -28,6 +27,7 @@ from bench.data.video import read_frame
 from bench.errors import BenchError
 from bench.support.console import notice, track
 from bench.support.files import atomic, cache_folder
+from bench.support.locks import locked
 
 VERSION = 3  # raise it when a reader or the resizing gives other values for the same files
 SCALARS = ("stereo",)
@@ -98,7 +98,7 @@ class CachedField:
         """N x H x W x C, or N for a scalar field. Missing rows are filled, by one process while the others wait."""
         if not self.ready:
             self.path.parent.mkdir(exist_ok=True)
-            with FileLock(self.path.with_name("lock")):
+            with locked(self.path.with_name("lock")):
                 self._fill(prepare)
         return Rows(self, prepare)
 

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
-from filelock import FileLock
-
 from bench import registry
 from bench.data.text import read_json
 from bench.errors import BenchError, unknown
@@ -17,6 +15,7 @@ from bench.registry.plugin_code import CodeIds
 from bench.schema.methods import Domain
 from bench.support.downloads import DownloadError
 from bench.support.files import write_text
+from bench.support.locks import locked
 
 if TYPE_CHECKING:
     from bench.data.dataset import Dataset, Frame
@@ -54,8 +53,7 @@ class Catalog:
             raise BenchError(f"'{name}' cannot name a dataset. Use letters, digits, '-', '_', '+' and '.'.")
         dataset = _open_as(path, name)
         _check_usable(dataset)
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.file.with_name(".datasets.lock")):
+        with locked(self.file.with_name(".datasets.lock")):
             paths = self.paths() | {name: path.expanduser().resolve()}
             write_text(self.file, json.dumps({key: str(value) for key, value in paths.items()}, indent=2) + "\n")
         return dataset

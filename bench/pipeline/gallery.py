@@ -29,6 +29,7 @@ from bench.schema.data import Classes, positions
 from bench.schema.records import Score
 from bench.schema.tables import Table
 from bench.store import as_cell
+from bench.support.console import legible
 
 FIXED, WORST = 4, 3
 LONGEST_SIDE = 512
@@ -66,7 +67,7 @@ def make(predictor: FramePredictor, test: TestSet, score: Score, table: Table, t
         pictures["input"] = resize_photo(photo, size)
         names = {role: f"{at}-{role}.webp" for role in pictures}
         files |= {names[role]: encode(picture, role) for role, picture in pictures.items()}
-        shown[at] = Shown(name=frame.name, value=own.get(at), size=size, files=names)
+        shown[at] = Shown(name=legible(frame.name), value=own.get(at), size=size, files=names)
     index = Index(metric=metric, fixed=tuple(shown[at] for at in fixed), worst=tuple(shown[at] for at in worst))
     return Gallery(index, files)
 

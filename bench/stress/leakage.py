@@ -7,10 +7,9 @@ from dataclasses import replace
 from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Stills
 from bench.data.checks import require
-from bench.data.dataset import Dataset, Field, Frame
+from bench.data.dataset import Dataset, Frame
 from bench.data.fingerprint import field_digests, fingerprint, photo_digests
 from bench.data.splits import SPLITS
-from bench.data.video import read_frame
 from bench.errors import BenchError
 from bench.pipeline.session import Session
 from bench.planning import runs
@@ -52,7 +51,7 @@ def _leave_out(footage: Footage, trained: set[str]) -> None:
 
 
 def _clip_digests(movie: Movie) -> list[str]:
-    fields = (Field(read_frame, (movie.clip.path,), (index,)) for index in range(len(movie)))
+    fields = map(movie.clip.field, range(len(movie)))
     return field_digests([Frame(movie.name, {"image": field}) for field in fields], "image")
 
 

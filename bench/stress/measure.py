@@ -17,7 +17,7 @@ from bench.schema.stress import Condition, ModelKind
 from bench.stress import agreement, pictures
 from bench.stress.accuracy import METRICS, Accuracy, Labels, dataset_labels
 from bench.stress.perception import ModelOutput, Perceive, kind_of
-from bench.support.console import track
+from bench.support.console import legible, track
 
 WORST = 6
 
@@ -146,7 +146,7 @@ class StressTest:
         if lowest and (len(self.worst) < WORST or lowest[0] < self.worst[-1].agreement):
             share, totals, photo, output = lowest
             picture = pictures.compared(shot.photo, clear, photo, output, self._classes())
-            new = Worst(share, shot.frame.name, totals, picture)
+            new = Worst(share, legible(shot.frame.name), totals, picture)
             self.worst = sorted([*self.worst, new], key=lambda one: one.agreement)[:WORST]
 
     def _classes(self) -> Classes:

@@ -17,6 +17,7 @@ from bench.stress.accuracy import METRICS
 from bench.stress.detection import box_labels
 from bench.stress.measure import StressTest
 from bench.stress.plan import StressPlan, is_function
+from bench.support.console import legible
 from bench.support.files import atomic, digest, write_text
 
 
@@ -42,7 +43,7 @@ def run(session: Session, plan: StressPlan) -> tuple[Stress, Path]:
     folder = session.store.root / "stress" / key
     stress = Stress(
         id=key,
-        input=footage.dataset.name if footage.dataset else footage.path.resolve().name,
+        input=legible(footage.dataset.name if footage.dataset else footage.path.resolve().name),
         model=name,
         kind=test.kind,
         frames=test.frames,

@@ -21,6 +21,11 @@ def notice_once(text: str) -> None:
     notice(text)
 
 
+def legible(text: str) -> str:
+    r"""The text with `\xff` for each byte of a file's name that is not UTF-8, so that it can be written."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def progress_bar() -> Progress:
     """A bar whose tasks carry a `detail` field. It shows only on a terminal, and vanishes when done."""
     return Progress(

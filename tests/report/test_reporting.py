@@ -18,7 +18,7 @@ from bench.data.resize import resize_photo
 from bench.pipeline import evaluation, gallery
 from bench.pipeline.publishing import refresh
 from bench.pipeline.session import Session
-from bench.report import pictures
+from bench.report import pictures, ranking, tables
 
 RUNS = (
     ["identity"],
@@ -104,7 +104,7 @@ def test_a_lone_lidar_point_survives_shrinking_with_its_own_error():
     true = np.zeros((400, 1200), np.float32)
     true[201, 601], true[200, 600], true[40, 40] = 10, 60, 90  # the first hides the second; the third is past the cap
     made = gallery.depth(true, np.full((8, 24), 12.5, np.float32), (100, 300), 80)
-    assert np.array_equal(made["truth"][50, 150], paint(np.array([[10.0]]))[0, 0])
+    assert np.array_equal(made["truth"][50, 150], paint(np.array([[10.0]]), "depth")[0, 0])
     assert tuple(made["error"][50, 150]) == colormaps["viridis"](0.25 / 0.5, bytes=True)[:3]
     assert (made["truth"].any(2).sum(), made["error"].any(2).sum()) == (8, 4)
 
@@ -143,6 +143,17 @@ def test_a_new_score_is_shown_and_settings_never_share_a_figure(enter, results):
     assert "31.5" in ablated("day 1")
     assert "day_1/" in ablated("day_1/") and "day-1" in ablated("day-1")
     assert len(list(results.glob("figures/ablation-*.png"))) == 3
+
+
+def test_a_figure_of_many_rows_keeps_the_controls_and_the_best(enter, registry, store, results):
+    enter("identity", {"fid": 900}, "translation")
+    for number in range(100):
+        enter("dabgan", {"fid": 100 - number}, "translation", ablation="no-depth", settings={"cycle": number})
+    (block, *_) = tables.build(registry, store, "ablation").blocks
+    assert [row.cells["fid"].mean for row in ranking.leading(block, block.rows)] == [900, *range(17, 0, -1)]
+    page = refresh(Session(results)).read_text(encoding="utf-8")
+    (figure,) = results.glob("figures/*.png")
+    assert Image.open(figure).height < 1500 and page.count('<tr data-row="100"') == 3
 
 
 def test_damaged_pictures_are_named_and_the_report_is_still_written(enter, store, bench):

@@ -3,10 +3,9 @@
 import shutil
 from pathlib import Path
 
-from filelock import FileLock
-
 from bench.errors import BenchError, unknown
 from bench.support.files import cache_folder
+from bench.support.locks import locked
 
 VERSION = 3  # raise it with any change to what is written, or old caches will go on being used
 NAMES = ("vkitti", "kitti", "kitti-stereo", "kitti-semantics", "clear", "foggy")
@@ -28,7 +27,7 @@ def ensure(name: str, size: tuple[int, int], train: int, test: int) -> Path:
     root = cache_folder("demo") / f"{layout}-{height}x{width}-{train}-{test}-v{VERSION}"
     if root.is_dir():
         return root
-    with FileLock(root.with_name(f".{root.name}.lock")):
+    with locked(root.with_name(f".{root.name}.lock")):
         if not root.is_dir():
             from bench.data.demo.layouts import write
 

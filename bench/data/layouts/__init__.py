@@ -22,7 +22,7 @@ from bench.data.layouts import (
     synthia,
     vkitti,
 )
-from bench.data.layouts.base import Layout, opened
+from bench.data.layouts.base import Layout, opened, subfolders
 from bench.errors import BenchError, some
 from bench.schema.methods import Domain
 from bench.support.console import notice_once
@@ -78,6 +78,14 @@ def open_dataset(path: Path, name: str, part: str | None, side: Domain | None = 
         notice_once(f"{root} is read as a folder of pictures, without {some(clips, 3)}. Give videos their own folder.")
     _check_level(root, names)
     return folders.open_plain(root, name, names)
+
+
+def holds_dataset(root: Path) -> bool:
+    """Whether a folder is more than a tree of footage: a publisher's or a plugin's dataset, or one that has maps."""
+    root = gasda.part(root, None) or root
+    layouts = LAYOUTS if subfolders(root, f"(?i){MAPS}") else PUBLISHED
+    known = any(layout.recognise(root) for layout in layouts)
+    return known or from_plugins.open_dataset(root, root.name, None, None) is not None
 
 
 def _layouts(root: Path) -> list[Layout]:

@@ -28,10 +28,8 @@ def open_videos(root: Path, name: str, clips: list[str]) -> Dataset:
     folder, probe = root.parent if root.is_file() else root, cache(video.probe)
 
     def frames(clip: str, indices: range) -> list[Frame]:
-        files = (folder / clip,)
-        return [
-            Frame(video.frame_name(clip, i), {"image": Field(video.read_frame, files, (i,))}, clip) for i in indices
-        ]
+        field = probe(folder / clip).field
+        return [Frame(video.frame_name(clip, index), {"image": field(index)}, clip) for index in indices]
 
     def whole_clips(split: Split) -> list[str]:
         return by_folder(clips, split) or take(clips, split, held_out(clips))
