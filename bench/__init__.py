@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from bench.errors import BenchError
 
 if TYPE_CHECKING:
-    from bench.commands.python import compare, load, score, table, train
+    from bench.commands.python import compare, load, run, score, table, train
 
 # A submodule with one of these names would replace the function when it is imported.
-__all__ = ["BenchError", "compare", "load", "score", "table", "train"]
+__all__ = ["BenchError", "compare", "load", "run", "score", "table", "train"]
 
 
 def __getattr__(name: str) -> object:

@@ -15,6 +15,7 @@ from bench.cli.options import under_torchrun
 from bench.cli.plugin import plugin
 from bench.cli.predict import predict
 from bench.cli.report import report
+from bench.cli.run import run
 from bench.cli.runs import runs
 from bench.cli.score import score
 from bench.cli.stress import stress
@@ -66,7 +67,7 @@ def main(ctx: click.Context, results: Path, registries: tuple[Path, ...]) -> Non
         ctx.with_resource(using(registries))
 
 
-for command in (list_all, data, train, import_, compare, table, report, score, runs):
+for command in (list_all, data, train, import_, compare, run, table, report, score, runs):
     main.add_command(command)
 for command in (translate, predict, stress, export):
     main.add_command(command)

@@ -11,23 +11,22 @@ import click
 from bench.commands import head_to_head
 from bench.data.catalog import is_demo
 from bench.errors import BenchError
-from bench.pipeline import evaluation, publishing, training
+from bench.pipeline import evaluation, experiments, publishing, training
 from bench.pipeline.preparation import prepare
 from bench.pipeline.session import Session
+from bench.planning.plan import Plan
 from bench.planning.selection import Row, Selection, named_rows, plans, standard_rows, table_rows, with_controls
 from bench.registry import lookup
 from bench.report import differences
 from bench.schedule import local, placement, slurm
+from bench.schema.experiment import CompareOptions
 from bench.support.console import notice
 
 
 def compare(
     session: Session,
     selection: Selection,
-    names: Sequence[str | Path],
-    seeds: int,
-    table: str | None,
-    everything: bool,
+    options: CompareOptions,
     dry_run: bool,
     devices: str | Sequence[str | int] | None = None,
     slurm_settings: Mapping[str, Any] | None = None,
@@ -37,9 +36,13 @@ def compare(
     session = _on_machine(session, listed, on_slurm=slurm_settings is not None)
     parameters = {} if slurm_settings is None else slurm.parameters(slurm_settings, session.device_name)
 
-    named = list(dict.fromkeys(head_to_head.method_or_path(session.registry, name) for name in names))
-    chosen = plans(session, _rows(session, named, table, everything, selection), selection, seeds)
-    sides = head_to_head.gather(session, named, chosen, selection)
+    named = list(dict.fromkeys(head_to_head.method_or_path(session.registry, name) for name in options.methods))
+    rows = _rows(session, named, options.table, options.all, selection)
+    chosen = plans(
+        session, with_controls(session.registry, rows) if options.controls else rows, selection, options.seeds
+    )
+    _check_protocol(session, chosen, options.protocol)
+    sides = head_to_head.gather(session, named, chosen, selection, options)
 
     if chosen:
         workers = placement.THIS_PROCESS if session.on_slurm else placement.choose(session, chosen, listed)
@@ -48,17 +51,24 @@ def compare(
             if dry_run:
                 return []
             prepare(session, chosen)
+            notice(f"Experiment file: {experiments.store(session, selection, options, chosen)}")
             if session.on_slurm and not training.complete(session, chosen):
                 evaluation.fetch_networks(session, [test for plan in chosen for test in plan.tests])
-                slurm.submit(session, chosen, table, parameters)
+                slurm.submit(session, chosen, options.table, parameters)
                 return []
             with closing(local.carry_out(session, chosen, workers, seconds, keep_going=True)) as results:
-                publishing.conclude(session, chosen, table, results)
+                publishing.conclude(session, chosen, options.table, results, options.protocol)
 
-    found = head_to_head.compare(session, sides) if len(sides) > 1 and not dry_run else []
+    found = head_to_head.compare(session, sides, options.protocol) if len(sides) > 1 and not dry_run else []
     for comparison in found:
         click.echo(differences.render(comparison))
     return found
+
+
+def _check_protocol(session: Session, chosen: Sequence[Plan], protocol: str | None) -> None:
+    benchmarks = [session.registry.benchmarks[test.benchmark] for plan in chosen for test in plan.tests]
+    if protocol and benchmarks:
+        lookup("protocol", protocol, {name: one for each in benchmarks for name, one in each.protocols.items()})
 
 
 def _on_machine(session: Session, devices: Sequence[str], on_slurm: bool) -> Session:
@@ -73,7 +83,7 @@ def _on_machine(session: Session, devices: Sequence[str], on_slurm: bool) -> Ses
 def _rows(
     session: Session, named: Sequence[str | Path], table: str | None, everything: bool, selection: Selection
 ) -> list[Row]:
-    """The named methods, or else the table's or the standard ones, with their controls. Predictions need no row."""
+    """The named methods, or else the table's or the standard ones. Predictions need no row."""
     registry = session.registry
     methods = [name for name in named if isinstance(name, str)]
     if named and not methods:
@@ -100,7 +110,7 @@ def _rows(
         chosen = [row for row in chosen if row.task in tasks]
     if not chosen:
         raise BenchError(f"No method of the table '{table}' fits this task and data.")
-    return with_controls(registry, chosen)
+    return chosen
 
 
 def _fits(session: Session, name: str, selection: Selection) -> bool:

@@ -17,6 +17,7 @@ from bench.report.differences import Comparison, Side
 from bench.report.samples import Sample
 from bench.report.sheet import with_cap
 from bench.report.snapshot import Snapshot
+from bench.schema.experiment import CompareOptions
 from bench.schema.records import Entry
 from bench.support.console import notice
 
@@ -45,7 +46,7 @@ def method_or_path(registry: Registry, name: str | Path) -> str | Path:
 
 
 def gather(
-    session: Session, named: Sequence[str | Path], plans: Sequence[Plan], selection: Selection
+    session: Session, named: Sequence[str | Path], plans: Sequence[Plan], selection: Selection, options: CompareOptions
 ) -> list[Plan | Outside]:
     """In the order given, with a plan for each value of a sweep. Predictions are scored now, before any training."""
     methods = [name for name in named if isinstance(name, str)]
@@ -54,16 +55,18 @@ def gather(
     found: dict[object, Plan | Outside] = {}
     for name in named:
         if isinstance(name, Path):
-            found[name] = _outside(session, name, task, plans, selection)
+            found[name] = _outside(session, name, task, plans, selection, options)
             continue
-        wanted = rows[name].method, rows[name].ablation, selection.seed
+        wanted = rows[name].method, rows[name].ablation, plans[0].entry.seed
         found |= {
             one.entry.id: one for one in plans if (one.entry.method, one.entry.ablation, one.entry.seed) == wanted
         }
     return list(found.values())
 
 
-def _outside(session: Session, path: Path, task: str | None, plans: Sequence[Plan], selection: Selection) -> Outside:
+def _outside(
+    session: Session, path: Path, task: str | None, plans: Sequence[Plan], selection: Selection, options: CompareOptions
+) -> Outside:
     from bench.metrics.saved import Form
     from bench.metrics.saved_scores import score_saved
 
@@ -84,8 +87,9 @@ def _outside(session: Session, path: Path, task: str | None, plans: Sequence[Pla
     # Predictions beside a method are taken to be in its classes, so that both are scored on the same ones.
     classes = next((plan.jobs[-1].config.classes for plan in plans if plan.entry.task == task), None)
     name, truth = test.benchmark, ground_truth.truth_of(session, test, classes)
-    protocols = dict(scoring.protocols(session.registry.benchmarks[name])[:1])
-    ((protocol, rules, result),) = score_saved(path, test.kind, protocols, truth, Form(), left_out)
+    protocols = dict(scoring.protocols(session.registry.benchmarks[name], options.protocol)[:1])
+    form = Form(options.scale, options.inverse, options.key, Path(options.list).expanduser() if options.list else None)
+    ((protocol, rules, result),) = score_saved(path, test.kind, protocols, truth, form, left_out)
     entry = Entry(
         method="outside", label=str(path), task=task, preset="", seed=0, supervision="", data={}, stages=(), recipe=""
     )
@@ -96,9 +100,9 @@ def _outside(session: Session, path: Path, task: str | None, plans: Sequence[Pla
     )
 
 
-def compare(session: Session, sides: Sequence[Plan | Outside]) -> list[Comparison]:
+def compare(session: Session, sides: Sequence[Plan | Outside], protocol: str | None) -> list[Comparison]:
     """Each further side against the first, on every benchmark that the two share."""
-    first, *others = (_scored(session, side) for side in sides)
+    first, *others = (_scored(session, side, protocol) for side in sides)
     made = []
     for number, other in enumerate(others, 2):
         if not (shared := [key for key in first if key in other]):
@@ -109,13 +113,15 @@ def compare(session: Session, sides: Sequence[Plan | Outside]) -> list[Compariso
     return made
 
 
-def _scored(session: Session, side: Plan | Outside) -> dict[tuple[str, str], Side]:
+def _scored(session: Session, side: Plan | Outside, asked: str | None) -> dict[tuple[str, str], Side]:
     """By benchmark and test set. Like a table's row, a method has every seed that the store holds."""
     if isinstance(side, Outside):
         return {(side.benchmark, side.test): side.side}
     found, store = {}, Snapshot.of(session.store)
     for test in (whole.parts()[0] for whole in side.tests):
-        protocol = scoring.protocols(session.registry.benchmarks[test.benchmark])[0][0]
+        known = session.registry.benchmarks[test.benchmark].protocols
+        if (protocol := asked or next(iter(known))) not in known:
+            continue
         stored = samples.scores(store, test.benchmark, protocol, _cap(session, test.benchmark))
         own = evaluation.entry_on(side.entry, test)
         alike = [sample for sample in stored if _row(sample.entry) == _row(own)]

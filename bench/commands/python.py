@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 
 from bench import registry
 from bench.commands import compare as comparing
+from bench.commands import experiment
 from bench.commands import score as scoring
 from bench.commands import train as training
 from bench.errors import BenchError, unknown
@@ -20,6 +21,7 @@ from bench.planning.selection import Selection
 from bench.report import tables
 from bench.report.choice import Choice, split_names
 from bench.report.differences import Comparison
+from bench.schema.experiment import CompareOptions
 from bench.schema.records import Entry
 from bench.store import Store
 from bench.support.files import results_folder
@@ -54,9 +56,15 @@ def train(method: str, *, dry_run: bool = False, **options: Unpack[Options]) -> 
 
 def compare(
     *methods: str | Path,
-    seeds: int = 1,
+    seeds: int | Sequence[int] = 1,
     table: str | None = None,
     everything: bool = False,
+    protocol: str | None = None,
+    best_on_validation: bool = False,
+    scale: float | None = None,
+    inverse: bool = False,
+    key: str | None = None,
+    list: str | Path | None = None,
     devices: str | Sequence[str | int] | None = None,
     slurm: Mapping[str, JsonValue] | None = None,
     dry_run: bool = False,
@@ -67,7 +75,31 @@ def compare(
     A method is a name, `name:ablation`, or the path of saved predictions. `slurm` holds `--slurm-set`'s values, and
     even when empty submits the work instead.
     """
-    return comparing.compare(*_begin(options), methods, seeds, table, everything, dry_run, devices, slurm)
+    names = [str(name.expanduser().absolute()) if isinstance(name, Path) else name for name in methods]
+    chosen = {"table": table, "all": everything, "protocol": protocol, "best_on_validation": best_on_validation}
+    form = {"scale": scale, "inverse": inverse, "key": key, "list": _text(list)}
+    try:
+        compared = CompareOptions.model_validate({"methods": names, "seeds": seeds, **chosen, **form})
+    except ValidationError as error:
+        raise BenchError(registry.explain(error)) from error
+    return comparing.compare(*_begin(options), compared, dry_run, devices, slurm)
+
+
+def run(
+    file: str | Path,
+    *,
+    preset: str | None = None,
+    seeds: int | None = None,
+    settings: Mapping[str, JsonValue] | None = None,
+    device: str | None = None,
+    devices: str | Sequence[str | int] | None = None,
+    slurm: Mapping[str, JsonValue] | None = None,
+    dry_run: bool = False,
+    results: str | Path | None = None,
+) -> list[Comparison]:
+    """Run an experiment file, or a shipped experiment by name, as `compare` would. The arguments win over the file."""
+    overrides = {"preset": preset, "seeds": seeds, "settings": settings, "device": device, "devices": devices}
+    return experiment.run(results_folder(results), file, overrides, dry_run, slurm)
 
 
 def score(
@@ -95,11 +127,15 @@ def score(
     where = {"test": _text(test), "target": _text(target), "estimator": estimator, "preset": preset}
     path = Path(predictions)
     return scoring.score(
-<<<<<<< HEAD
-        results_folder(results), table, path, form, cap=cap, protocol=protocol, all_protocols=False, **where
-=======
-        _results(results), table, path, form, cap=cap, protocol=protocol, all_protocols=False, label=label, **where
->>>>>>> h-report
+        results_folder(results),
+        table,
+        path,
+        form,
+        cap=cap,
+        protocol=protocol,
+        all_protocols=False,
+        label=label,
+        **where,
     )[0]
 
 

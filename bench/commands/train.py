@@ -3,26 +3,29 @@
 from functools import partial
 
 from bench.errors import BenchError
-from bench.pipeline import publishing, training
+from bench.pipeline import experiments, publishing, training
 from bench.pipeline.preparation import prepare
 from bench.pipeline.session import Session
 from bench.planning.plan import Plan
 from bench.planning.selection import Selection, named_rows, plans
 from bench.schedule import local
+from bench.schema.experiment import CompareOptions
 from bench.schema.records import Entry
 from bench.support.console import notice
 
 
 def train(session: Session, selection: Selection, method: str, dry_run: bool) -> list[Entry]:
-    """Train what is missing of one method, score it, print its tables, and return its entries."""
+    """Train what is missing of one method, score it, print its rows, and return its entries."""
     plan = _plan(session, selection, method)
     training.announce(session, [plan])
     if dry_run:
         return []
     prepare(session, [plan])
+    file = experiments.store(session, selection, CompareOptions(methods=(method,), controls=False), [plan])
     (result,) = local.carry_out(session, [plan])
     publishing.show(session, result.entries)
     notice(f"Weights, log and pictures: {session.store.folder(plan.jobs[-1].config).path}")
+    notice(f"Experiment file: {file}")
     return result.entries
 
 

@@ -1,16 +1,18 @@
 """Publishing a comparison: its tables, sample pictures, figures and report."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+import click
 
 from bench.errors import BenchError
 from bench.pipeline import evaluation
 from bench.pipeline.session import Session
 from bench.pipeline.training import PlanResult
 from bench.planning.plan import Plan
-from bench.report import pictures, tables
+from bench.report import pictures, summary, tables
 from bench.report.contents import Contents
+from bench.report.sheet import Sheet
 from bench.report.snapshot import Snapshot
 from bench.schema.records import Entry, Record, Score
 from bench.schema.tables import Table
@@ -27,10 +29,11 @@ class ReportState(Record):
 
 
 def show(session: Session, entries: Sequence[Entry]) -> None:
-    """Print the main table of each benchmark that the entries are in, and write every table's files."""
+    """Print the entries' row beside the best of its block, for each benchmark, and write every table's files."""
     names = (tables.showing(session.registry, entry.benchmark) for entry in entries if entry.benchmark)
     for name in dict.fromkeys(filter(None, names)):
-        tables.show(tables.build(session.registry, session.store, name, repeats=False))
+        sheet = tables.build(session.registry, session.store, name, repeats=False)
+        click.echo("\n".join(summary.beside_the_best(sheet, [entry.id for entry in entries])))
     _write_tables(session)
 
 
@@ -40,26 +43,51 @@ def _write_tables(session: Session) -> None:
         tables.write(session.registry, store, name)
 
 
-def conclude(session: Session, plans: Sequence[Plan], table: str | None, results: Iterable[PlanResult]) -> None:
-    """Print each task's tables after the result of its last plan, write the files, and raise if any plan failed."""
-    failures = []
-    left = Counter(plan.entry.task for plan in plans)
+def conclude(
+    session: Session,
+    plans: Sequence[Plan],
+    table: str | None,
+    results: Iterable[PlanResult],
+    protocol: str | None = None,
+) -> None:
+    """Print the plans' tables, or the leaders of several tasks, write the files, and raise if any plan failed."""
+    failures, entries = [], set()
     for result in results:
         entry = result.plan.entry
+        entries |= {scored.id for scored in result.entries}
         if result.failure is not None:
             failures.append(f"{entry.label}, {entry.task}, seed {entry.seed}: {result.failure}")
             notice(f"Failed: {failures[-1]}")
-        left[entry.task] -= 1
-        if not table and not left[entry.task]:
-            for name in _tables_of(session, [plan for plan in plans if plan.entry.task == entry.task]):
-                tables.show(tables.build(session.registry, session.store, name, repeats=False), ranked=True)
-    if table:
-        tables.show(tables.build(session.registry, session.store, table), ranked=True)
+    names = [table] if table else _tables_of(session, plans)
+    sheets = [_sheet(session, name, protocol, repeats=bool(table)) for name in names]
+    if table or len({plan.entry.task for plan in plans}) == 1:
+        for sheet in sheets:
+            tables.show(sheet, ranked=True)
+    else:
+        first = {tables.showing(session.registry, plan.tests[0].benchmark) for plan in plans if plan.tests}
+        for sheet in (sheet for name, sheet in zip(names, sheets, strict=True) if name in first):
+            click.echo("\n".join(["", *summary.leaders(sheet, entries)]))
+        notice(f"\nEvery row and column: bench table {' | '.join(names)}")
     _write_tables(session)
     notice(f"CSV and LaTeX tables: {session.store.root / 'tables'}")
     notice(f"Report: {refresh(session)}")
     if failures:
         raise BenchError("\n".join([f"{len(failures)} of {len(plans)} failed, and have no new score.", *failures]))
+
+
+def _sheet(session: Session, name: str, protocol: str | None, repeats: bool) -> Sheet:
+    """A table under the protocol, if it has that one, with what that needs scored."""
+    benchmark = tables.benchmark_of(session.registry, name)
+    view = (
+        session.registry,
+        session.store,
+        name,
+        None,
+        protocol if benchmark and protocol in benchmark.protocols else None,
+    )
+    for unscored in tables.on_demand(*view):
+        evaluation.score_on_demand(session.store, *unscored)
+    return tables.build(*view, repeats=repeats)
 
 
 def _tables_of(session: Session, plans: Sequence[Plan]) -> list[str]:

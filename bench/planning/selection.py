@@ -115,10 +115,16 @@ def require_known(given: Collection[str], known: Collection[str]) -> None:
         raise settings.unknown_setting(unreached[0], known)
 
 
-def plans(workspace: Workspace, rows: Sequence[Row], selection: Selection, seeds: int = 1) -> list[Plan]:
-    """A plan for each row, swept value and seed. A setting goes to the rows that have it, and must reach one."""
-    if seeds < 1:
+def plans(
+    workspace: Workspace, rows: Sequence[Row], selection: Selection, seeds: int | Sequence[int] = 1
+) -> list[Plan]:
+    """A plan for each row, swept value and seed. A setting goes to the rows that have it, and must reach one.
+
+    `seeds` is how many there are, from the selection's on, or the seeds themselves.
+    """
+    if isinstance(seeds, int) and seeds < 1:
         raise BenchError(f"{seeds} seeds would train nothing. Ask for 1 or more.")
+    each_seed = range(selection.seed, selection.seed + seeds) if isinstance(seeds, int) else seeds
     prepared: dict[str, tuple[Domains, str]] = {}
     requests = []
     known: set[str] = set()
@@ -137,9 +143,7 @@ def plans(workspace: Workspace, rows: Sequence[Row], selection: Selection, seeds
         requests += [(row, domains, replace(request, settings=own | dict(row.settings))) for own in combinations]
     require_known(selection.settings, known)
     made = (
-        one
-        for row, domains, request in requests
-        for one in _plan_seeds(workspace, row, domains, request, selection.seed, seeds)
+        one for row, domains, request in requests for one in _plan_seeds(workspace, row, domains, request, each_seed)
     )
     distinct = list({one.entry.id: one for one in made}.values())
     overruled = (text for row, domains, request in requests if row.asked for text in _overruled(domains, request))
@@ -182,12 +186,10 @@ def _swept(domains: Domains, request: Request) -> tuple[set[str], list[Settings]
     return known, [settings_among(one, keys.get(one.get("translator"), known)) for one in combinations]
 
 
-def _plan_seeds(
-    workspace: Workspace, row: Row, domains: Domains, request: Request, first: int, seeds: int
-) -> list[Plan]:
+def _plan_seeds(workspace: Workspace, row: Row, domains: Domains, request: Request, seeds: Sequence[int]) -> list[Plan]:
     """A plan for each seed. A control that joined by itself is left out where it cannot be planned."""
     try:
-        return [plan(workspace.store, domains, replace(request, seed=first + offset)) for offset in range(seeds)]
+        return [plan(workspace.store, domains, replace(request, seed=seed)) for seed in seeds]
     except BenchError as error:
         if row.asked:
             raise

@@ -195,8 +195,9 @@ def showing(registry: Registry, benchmark: str) -> str | None:
 
 
 def show(sheet: Sheet, ranked: bool = False) -> None:
-    """Print the short form that follows training; if `ranked`, with rows in the order of the table's main metric."""
-    click.echo(text.render(replace(sheet, blocks=[text.shortened(block) for block in sheet.blocks]), ranked))
+    """Print the measured blocks in short form; if `ranked`, with rows in the order of the table's main metric."""
+    blocks = [text.shortened(block) for block in sheet.blocks if block.origin == "measured"]
+    click.echo(text.render(replace(sheet, blocks=blocks), ranked))
 
 
 def save(store: Store, sheet: Sheet) -> list[Path]:

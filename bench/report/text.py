@@ -59,8 +59,6 @@ def render(sheet: Sheet, ranked: bool = False, width: int | None = None) -> str:
 
 def shortened(block: Block) -> Block:
     """Without commands for rows that nobody asked for, and with a note in place of each column of n/a."""
-    if block.origin == "reported":
-        return block
     reasons = {}
     for metric in block.columns:
         cells = [row.cells[metric] for row in block.rows]

@@ -21,7 +21,7 @@ from bench.report.page import cards, charts
 from bench.report.sheet import Block, assignments
 from bench.schema.stress import Stress
 from bench.store import StageFolder, read_record
-from bench.support.console import duration
+from bench.support.console import duration, legible
 
 HERE = Path(__file__).parent
 
@@ -48,7 +48,7 @@ def templates() -> Environment:
 
 def render_stress(test: Stress, folder: Path) -> str:
     """One stress test as a page of its own, since it can be made in a store that has no runs."""
-    return layout.legible(templates().get_template("stress_alone.html").render(test=test, folder=folder))
+    return legible(templates().get_template("stress_alone.html").render(test=test, folder=folder))
 
 
 def render(contents: Contents) -> str:
@@ -78,7 +78,7 @@ def render(contents: Contents) -> str:
         script_hash=encoded(hashlib.sha256(script.encode()).digest()),
         version=version("drivebench"),
     )
-    return layout.legible(page)
+    return legible(page)
 
 
 def encoded(content: bytes) -> str:

@@ -1,0 +1,54 @@
+"""A few lines of a table, to end a command with. `bench table` and the report have the rest."""
+
+import shutil
+from collections.abc import Collection, Sequence
+
+import click
+
+from bench.report import ranking
+from bench.report.layout import Footnotes, lines
+from bench.report.sheet import Block, Row, Sheet
+from bench.report.text import aligned
+from bench.support.console import legible
+
+LEADERS = 5
+METRICS = 7
+
+
+def beside_the_best(sheet: Sheet, entries: Collection[str]) -> list[str]:
+    """The row of these entries and the best one, in the first block that holds it."""
+    for block in sheet.blocks:
+        if own := _rows_of(block, entries):
+            best = next((row for row in block.rows if row.rank == 1), own[0])
+            return _render(sheet, block, own if best is own[0] else [best, *own], METRICS)
+    return []
+
+
+def leaders(sheet: Sheet, entries: Collection[str]) -> list[str]:
+    """The best rows and the best control, in the first block that holds one of these entries."""
+    for block in sheet.blocks:
+        if _rows_of(block, entries):
+            rows = ranking.by_merit(block, block.rows)
+            methods = sorted((row for row in rows if not row.control), key=lambda row: not row.competes)
+            shown = methods[:LEADERS] + [row for row in rows if row.control][:1]
+            more = [f"and {len(rows) - len(shown)} more"] if len(shown) < len(rows) else []
+            return _render(sheet, block, shown, METRICS) + more
+    return []
+
+
+def _rows_of(block: Block, entries: Collection[str]) -> list[Row]:
+    return [row for row in block.rows if any(sample.entry.id in entries for sample in row.samples)]
+
+
+def _render(sheet: Sheet, block: Block, rows: Sequence[Row], limit: int) -> list[str]:
+    """With the main metric, and as many others as have values and fit the terminal."""
+    valued = [key for key in block.columns if any(row.cells[key].finite for row in rows)]
+    metrics = sorted(valued, key=lambda key: key != block.main_metric)[:limit]
+    cells = [["#", "Method", "n", *(block.columns[key].label for key in metrics)]]
+    for line in lines(block, rows, Footnotes()):
+        figures = ("±".join(filter(None, (line.figures[key].value, line.figures[key].deviation))) for key in metrics)
+        cells.append([str(line.row.rank or "-"), legible(line.name), str(line.row.seeds), *figures])
+    grid = aligned(cells, right=range(2, len(cells[0])))
+    if len(metrics) > 1 and max(map(len, grid)) > shutil.get_terminal_size((120, 24)).columns:
+        return _render(sheet, block, rows, len(metrics) - 1)
+    return [click.style(legible(f"{sheet.title}: {block.heading}"), bold=True), *grid]
