@@ -1,6 +1,7 @@
 """One step of an objective: its phases, their gradients and their optimisers. Nothing here waits for the device."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch._functorch import config as aot_config
 
 from bench.api import Adam, Batch, Objective, Phase, Step
+from bench.engine.average import WeightAverage
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
 from bench.metrics.precision import without_tf32
@@ -57,12 +59,22 @@ class Stepper:
             for phase in self.phases
         ]
         self.compiled = compiler is not None and any(phase.compile for phase in self.phases)
+        self.average = WeightAverage(objective, recipe.ema)
         self._active: Phase | None = None
         objective.requires_grad_(False)
 
     def _optimiser(self, adam: Adam) -> torch.optim.Adam:
         fused = self.device.where.type in ("cpu", "cuda")
         return torch.optim.Adam(adam.parameters, adam.lr, adam.betas, weight_decay=adam.weight_decay, fused=fused)
+
+    def rate(self, step: int) -> float:
+        """The learning rate of the first optimiser's main group at this step, counted from 0."""
+        lr = next((adam.lr for adam in self.optimisers), 0.0)
+        return lr * rate_factor(self.recipe, step / (self.recipe.steps or 1))
+
+    def scored(self) -> AbstractContextManager[None]:
+        """A block in which the objective holds the weights to be scored: their average, if there is one."""
+        return self.average.applied()
 
     def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """Update the objective, and return each loss term that this step computed."""
@@ -88,6 +100,7 @@ class Stepper:
         if type(self.objective).after_step is not Objective.after_step:
             with torch.no_grad():
                 self.objective.after_step(self.ranks.whole(batch))
+        self.average.update(step)
         self.ranks.average(list(losses.values()))
         return losses
 
@@ -120,14 +133,15 @@ class Stepper:
         """What a checkpoint holds. All ranks call this together, and rank 0 gets the other ranks' buffers too."""
         return {
             "other_ranks": self.ranks.others(dict(self.objective.named_buffers())),
+            "other_averages": self.ranks.others(self.average.statistics()),
+            "average": self.average.values,
             "tensors": {name: value.detach() for name, value in self.tensors().items()},
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers.values()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Load a `state`. A rank that the saved run did not have starts from the buffers of one that it had."""
-        buffers: list[dict[str, Tensor]] = [{}, *state.get("other_ranks", [])]
-        tensors = state["tensors"] | buffers[self.ranks.rank % len(buffers)]
+        tensors = state["tensors"] | self._own(state.get("other_ranks", []))
         with torch.no_grad():
             for name, value in self.tensors().items():
                 if tensors[name].shape != value.shape:
@@ -135,3 +149,10 @@ class Stepper:
                 value.copy_(tensors[name])
         for optimiser, saved in zip(self.optimisers.values(), state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
+        if self.recipe.ema:
+            self.average.restore(state["average"] | self._own(state["other_averages"]))
+
+    def _own(self, other_ranks: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        """The saved tensors that this rank has in place of rank 0's."""
+        ranks = [{}, *other_ranks]
+        return ranks[self.ranks.rank % len(ranks)]
