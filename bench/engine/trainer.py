@@ -120,10 +120,12 @@ def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position,
                     ranks.wait()  # torchrun ends every rank as soon as one leaves
                     raise SystemExit(128 + stop)
                 if monitor:
-                    preview(stepper.objective, feed, folder.path / "preview.png", ranks)
+                    with stepper.scored():
+                        preview(stepper.objective, feed, folder.path / "preview.png", ranks)
                 next_save = position.seconds + max(
                     CHECKPOINT_SECONDS, CHECKPOINT_SPACING * (time.monotonic() - started)
                 )
+    stepper.average.adopt()
     ranks.merge_buffers(stepper.objective)
     if monitor:
         monitor.emit("finish", {"step": position.step})
