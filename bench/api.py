@@ -11,6 +11,7 @@ from bench.errors import BenchError
 from bench.schema.data import KITTI_CLASSES, Classes
 
 M = TypeVar("M", bound=nn.Module)
+_BACKBONE_MARK = "_bench_backbone"
 
 View = dict[str, Tensor]
 """One domain's part of a batch: the fields that the stage reads, and `index`, each sample's frame number.
@@ -48,7 +49,11 @@ class Step:
 
 
 class Adam:
-    """Declares an optimiser over the modules' trainable parameters. Phases that list one object share its state."""
+    """Declares an optimiser over the modules' trainable parameters. Phases that list one object share its state.
+
+    Its `weight_decay` is coupled, as in `torch.optim.Adam`: an L2 term that is added to the gradient. The setting
+    `optimiser` turns it into AdamW, whose decay is decoupled, or into SGD. The setting `weight_decay` replaces its own.
+    """
 
     def __init__(self, *modules: nn.Module, lr: float, betas: Sequence[float], weight_decay: float = 0.0) -> None:
         self.parameters = [parameter for parameter in nn.ModuleList(modules).parameters() if parameter.requires_grad]
@@ -133,6 +138,21 @@ def require_at_least(least: int, **settings: int) -> None:
 def frozen(module: M) -> M:
     """Fix a module's parameters and its normalisation statistics."""
     return module.requires_grad_(False).eval()
+
+
+def as_backbone(module: M) -> M:
+    """Mark a module as a backbone, whose learning rate the setting `backbone_lr_scale` multiplies.
+
+    The mark stays with the module, in its copies and in later stages that take it as an input.
+    """
+    setattr(module, _BACKBONE_MARK, True)
+    return module
+
+
+def backbone_parameters(module: nn.Module) -> set[nn.Parameter]:
+    """The parameters of all that is marked with `as_backbone` within a module."""
+    marked = [part for part in module.modules() if hasattr(part, _BACKBONE_MARK)]
+    return {parameter for part in marked for parameter in part.parameters()}
 
 
 def full_precision(like: Tensor) -> torch.autocast:

@@ -14,7 +14,7 @@ from PIL import Image, ImageEnhance
 
 from bench.api import Batch
 from bench.data.cache import PHOTOS
-from bench.engine.stepper import rate_factor
+from bench.engine.rates import rate_factor
 from bench.nn.unet import Decoder
 from bench_plugins.adaptation.dacl import Contrast
 from bench_plugins.translators.cyclegan import CycleGAN

@@ -11,7 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 import bench as api
 from bench import registry
 from bench.engine.build import build
-from bench.engine.stepper import rate_factor
+from bench.engine.rates import rate_factor
 from bench.errors import BenchError
 from bench.pipeline.session import Session
 from bench.planning import runs

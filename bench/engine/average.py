@@ -23,7 +23,8 @@ class WeightAverage:
 
     def _live(self) -> dict[str, Tensor]:
         statistics = {name: value for name, value in self.module.named_buffers() if name.endswith(STATISTICS)}
-        return dict(self.module.named_parameters()) | statistics
+        parameters = {name: value for name, value in self.module.named_parameters() if value.is_floating_point()}
+        return statistics | parameters
 
     @torch.no_grad()
     def update(self, step: int) -> None:
@@ -64,5 +65,6 @@ class WeightAverage:
 
     @torch.no_grad()
     def restore(self, saved: dict[str, Tensor]) -> None:
+        """Load saved `values`, onto the device and into the layout of the module's own tensors."""
         if saved:
             self.values = {name: value.clone().copy_(saved[name]) for name, value in self._live().items()}

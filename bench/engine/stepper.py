@@ -12,16 +12,12 @@ from bench.api import Adam, Batch, Objective, Phase, Step
 from bench.engine.average import WeightAverage
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
+from bench.engine.optimisers import optimisers_for, set_rate
+from bench.engine.rates import rate_factor
 from bench.metrics.precision import without_tf32
 from bench.schema.methods import Recipe
 
 Losses = Callable[[Batch], Step]
-
-
-def rate_factor(recipe: Recipe, progress: float) -> float:
-    """What the schedule multiplies every learning rate by, at this share of training."""
-    decay = (1 - progress) / (1 - recipe.hold) if progress > recipe.hold else 1
-    return recipe.lr_scale * decay * 0.5 ** sum(progress >= point for point in recipe.halve_at)
 
 
 def pieces(batch: Batch, size: int, piece: int) -> Iterator[tuple[Batch, float]]:
@@ -51,7 +47,8 @@ class Stepper:
         self.objective, self.recipe, self.device = device.place(objective), recipe, device
         self.ranks, self.samples = ranks, recipe.batch // ranks.size
         self.phases = objective.phases()
-        self.optimisers = {adam: self._optimiser(adam) for phase in self.phases for adam in phase.optimisers}
+        declared = dict.fromkeys(adam for phase in self.phases for adam in phase.optimisers)
+        self.optimisers = optimisers_for(objective, declared, recipe, device)
         self.parameters = list(dict.fromkeys(parameter for adam in self.optimisers for parameter in adam.parameters))
         # Functions are compiled, not modules, so that the names of the weights stay the same.
         self.functions = [
@@ -63,14 +60,12 @@ class Stepper:
         self._active: Phase | None = None
         objective.requires_grad_(False)
 
-    def _optimiser(self, adam: Adam) -> torch.optim.Adam:
-        fused = self.device.where.type in ("cpu", "cuda")
-        return torch.optim.Adam(adam.parameters, adam.lr, adam.betas, weight_decay=adam.weight_decay, fused=fused)
-
     def rate(self, step: int) -> float:
         """The learning rate of the first optimiser's main group at this step, counted from 0."""
-        lr = next((adam.lr for adam in self.optimisers), 0.0)
-        return lr * rate_factor(self.recipe, step / (self.recipe.steps or 1))
+        return next((self._rate(adam, step) for adam in self.optimisers), 0.0)
+
+    def _rate(self, adam: Adam, step: int) -> float:
+        return adam.lr * rate_factor(self.recipe, step / (self.recipe.steps or 1))
 
     def scored(self) -> AbstractContextManager[None]:
         """A block in which the objective holds the weights to be scored: their average, if there is one."""
@@ -84,7 +79,6 @@ class Stepper:
             return self._update(batch, step)
 
     def _update(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        factor = rate_factor(self.recipe, step / (self.recipe.steps or 1))
         losses: dict[str, Tensor] = {}
         for phase, functions in zip(self.phases, self.functions, strict=True):
             if step % phase.every:
@@ -93,16 +87,23 @@ class Stepper:
             for function in functions:
                 batch = self._accumulate(function, batch, losses)
             for adam in phase.optimisers:
-                self.ranks.average_gradients(adam.parameters)
-                self.optimisers[adam].param_groups[0]["lr"] = adam.lr * factor
-                self.optimisers[adam].step()
-                self.optimisers[adam].zero_grad()
+                self._optimise(adam, step)
         if type(self.objective).after_step is not Objective.after_step:
             with torch.no_grad():
                 self.objective.after_step(self.ranks.whole(batch))
         self.average.update(step)
         self.ranks.average(list(losses.values()))
         return losses
+
+    def _optimise(self, adam: Adam, step: int) -> None:
+        """Step one optimiser. Its gradients are clipped once they are those of the whole batch."""
+        optimiser = self.optimisers[adam]
+        self.ranks.average_gradients(adam.parameters)
+        if self.recipe.clip:
+            torch.nn.utils.clip_grad_norm_(adam.parameters, self.recipe.clip)
+        set_rate(optimiser, self._rate(adam, step), self.recipe)
+        optimiser.step()
+        optimiser.zero_grad()
 
     def _activate(self, phase: Phase) -> None:
         if phase is not self._active:

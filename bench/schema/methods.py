@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from bench.schema.base import ImportPath, Model, Name
 
@@ -13,6 +22,7 @@ Kind = Literal["image", "depth", "classes"]
 TRUTH: dict[Kind, str | None] = {"image": None, "depth": "depth", "classes": "label"}
 Settings = dict[str, JsonValue]
 Share = Annotated[float, Field(ge=0, le=1)]
+Momentum = Annotated[float, Field(ge=0, lt=1)]
 Pixels = Annotated[int, Field(ge=32, le=4096, multiple_of=16)]
 
 
@@ -47,16 +57,17 @@ class Recipe(Model):
     optimiser: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: NonNegativeFloat | None = None
     """In place of the objective's own."""
-    sgd_momentum: Share = 0.9
-    warm_up: Share = 0
-    """The share of training over which the rate rises from zero."""
+    sgd_momentum: Momentum = 0.9
+    warm_up: NonNegativeFloat = 0
+    """The share of training over which a factor on the scheduled rate rises from zero to one."""
     schedule: Literal["linear", "poly", "cosine"] | None = None
-    """How the rate falls to zero. Without one, `hold` and `halve_at` say."""
+    """How the rate falls to zero over the whole of training, in place of `hold` and `halve_at`."""
     poly_power: PositiveFloat = 0.9
     clip: PositiveFloat | None = None
     """The largest norm of one optimiser's gradients."""
     backbone_lr_scale: NonNegativeFloat = 1
-    ema: Annotated[float, Field(ge=0, lt=1)] = 0
+    """Multiplies the rate of the modules that are marked with `bench.api.as_backbone`."""
+    ema: Momentum = 0
     """The decay of an average of the weights, which is then what is stored and scored."""
 
     validate_every: NonNegativeInt = 0
@@ -65,6 +76,29 @@ class Recipe(Model):
     """Held-out source labels, the target's stereo matches, or the target's labels, which `auto` never is."""
     keep: Literal["last", "best"] = "last"
     """Which weights are stored: the last, or those with the best validation."""
+
+    @field_validator("weight_decay", "schedule", "clip", mode="before")
+    @classmethod
+    def _none_by_name(cls, value: Any) -> Any:
+        """Let a command line, which has only text, take back what a method sets."""
+        return None if value in ("none", "null") else value
+
+    @field_validator("warm_up")
+    @classmethod
+    def _is_a_share(cls, value: float) -> float:
+        if value > 1:
+            raise ValueError("it is a share of training, so divide the steps of warm-up by all steps")
+        return value
+
+    def idle(self) -> dict[str, str]:
+        """The settings that others leave without effect, each with the value of another that it needs."""
+        needs = {
+            "sgd_momentum": ("optimiser=sgd", self.optimiser == "sgd"),
+            "poly_power": ("schedule=poly", self.schedule == "poly"),
+            "hold": ("schedule=none", self.schedule is None),
+            "halve_at": ("schedule=none", self.schedule is None),
+        }
+        return {name: needed for name, (needed, met) in needs.items() if not met}
 
 
 IMPLIED_RECIPE: Settings = {

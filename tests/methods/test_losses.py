@@ -11,8 +11,9 @@ from skimage.metrics import structural_similarity
 from bench.data.layouts import open_dataset
 from bench.engine.build import build
 from bench.engine.device import Device
+from bench.engine.rates import rate_factor
 from bench.engine.rehearsal import noise_feed
-from bench.engine.stepper import Stepper, rate_factor
+from bench.engine.stepper import Stepper
 from bench.nn.adversarial import ImagePool
 from bench.nn.layers import Blur, Reflect
 from bench.schema.methods import Recipe
