@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bench.api import as_backbone
 from bench.errors import BenchError
 from bench.nn.layers import initialise
 
@@ -40,6 +41,7 @@ class Backbone(nn.Module):
                 f"Could not load backbone={name}: {error}\nGive a copy with --set backbone=local-dir:FOLDER, "
                 "or start from random weights with --set pretrained=false."
             ) from error
+        as_backbone(self.backbone)
         self.taps = [levels.index(tap) for tap in taps]
         self.channels_last = getattr(self.backbone, "output_fmt", None) == "NHWC"
         self.channels = [self.backbone.feature_info.channels()[tap] for tap in self.taps]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from bench.api import Setup, View, require_at_least
+from bench.api import Setup, View, as_backbone, require_at_least
 from bench.errors import BenchError
 from bench.nn.unet import Decoder, Encoder
 
@@ -15,7 +15,7 @@ def task_encoder(setup: Setup, *, width: int, backbone: str, pretrained: bool) -
     if width % 2:
         raise BenchError(f"width={width} is odd. The task network needs an even width.")
     if backbone == "unet":
-        return Encoder(width)
+        return as_backbone(Encoder(width))
     from bench.nn.backbone import TimmEncoder  # timm takes seconds to import
 
     return TimmEncoder(backbone, width, setup.size, pretrained and setup.fresh)
