@@ -257,7 +257,7 @@ def apply(stages: Mapping[str, Stage], given: Mapping[str, JsonValue]) -> tuple[
 
     A given learning rate is the rate that trains: only an `lr_scale` that is given with it multiplies it.
     """
-    stages, reach = dict(stages), settable(stages)
+    before, stages, reach = stages, dict(stages), settable(stages)
     scales = {name: recipe_of(stage).lr_scale for name, stage in stages.items()}
     changed: Settings = {}
     for key in sorted(given, key=lambda key: "." in key):  # STAGE.KEY wins over KEY
@@ -278,6 +278,7 @@ def apply(stages: Mapping[str, Stage], given: Mapping[str, JsonValue]) -> tuple[
                 stage = updated(stage, {"steps": None})
             stages[name] = stage
     for name, stage in stages.items():
+        _refuse_idle(name, stage, before[name], given)
         rates = [key for key, value in stage.settings.items() if is_rate(key, value) and reaching(given, name, key)]
         if not rates or scales[name] == recipe_of(stage).lr_scale == 1:
             continue
@@ -287,6 +288,19 @@ def apply(stages: Mapping[str, Stage], given: Mapping[str, JsonValue]) -> tuple[
         if not reaching(given, name, "lr_scale"):
             stages[name] = _unscaled(stage, rates)
     return stages, dict(sorted(changed.items()))
+
+
+def _refuse_idle(name: str, stage: Stage, before: Stage, given: Mapping[str, JsonValue]) -> None:
+    """Refuse a given change that another setting leaves without effect, since the row would show it as if it acted."""
+    recipe, earlier = recipe_of(stage), recipe_of(before)
+    for setting, needed in recipe.idle().items():
+        # The trainer's default asks for nothing, as in schedule=poly with halve_at=[].
+        if getattr(recipe, setting) not in (getattr(earlier, setting), RECIPE[setting].default):
+            key = reaching(given, name, core_key(stage, setting))[-1]
+            raise BenchError(
+                f"{_spelt(key, given[key])} would do nothing in the stage '{name}': it acts only with {needed}. "
+                "Set that too, or leave it out."
+            )
 
 
 def _unscaled(stage: Stage, rates: Collection[str]) -> Stage:
