@@ -1,5 +1,6 @@
 """Checks of training in float32 on the CPU."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,12 +47,20 @@ def gradients(subject: Subject) -> None:
         raise Fault("An optimiser has parameters that are not the objective's. Keep modules in an nn.ModuleList.")
     if idle := sorted(trainable - {names[parameter] for parameter in trial.stepper.parameters}):
         raise Fault(f"No phase's optimiser has {some(idle)}. Give it to an Adam, or fix it with `frozen`.")
+    for phase in trial.stepper.phases:
+        holders = Counter(names[parameter] for adam in phase.optimisers for parameter in adam.parameters)
+        if shared := [name for name, count in holders.items() if count > 1]:
+            raise Fault(
+                f"Two optimisers of one phase hold {some(shared)}, and only the first would step it. Give the modules "
+                "that share it to one Adam. For a lower rate in the backbone, set backbone_lr_scale."
+            )
 
     reached: set[Tensor] = set()
     moved: set[torch.optim.Optimizer] = set()
 
     def observe(optimiser: torch.optim.Optimizer, *_: Any) -> None:
-        found = [parameter for parameter in optimiser.param_groups[0]["params"] if parameter.grad is not None]
+        held = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        found = [parameter for parameter in held if parameter.grad is not None]
         reached.update(found)
         if any(parameter.grad.any() for parameter in found):
             moved.add(optimiser)
