@@ -17,7 +17,7 @@ from bench.errors import BenchError
 from bench.registry.plugin_code import CodeIds
 from bench.schema import migration
 from bench.schema.records import FORMAT, Entry, Run, Score, StageConfig
-from bench.support.console import notice, notice_once
+from bench.support.console import legible, notice, notice_once
 from bench.support.files import atomic, write_text
 from bench.support.locks import is_held, locked
 
@@ -307,4 +307,6 @@ class Store:
 
 def as_cell(value: object) -> object:
     """A value for a CSV file, with text that a spreadsheet would run as a formula kept as text."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    if not isinstance(value, str):
+        return value
+    return legible(f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value)

@@ -130,4 +130,5 @@ def _memory() -> Iterator[sqlite3.Connection]:
             memory.execute("CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID")
             yield memory
     except sqlite3.DatabaseError as error:
-        raise BenchError(f"{path} cannot be used ({error}). Delete it, or set BENCH_CACHE to a local disk.") from error
+        remedy = "Delete it, or set BENCH_CACHE to a disk with file locks."
+        raise BenchError(f"{path} cannot be used ({error}). {remedy}") from error

@@ -8,11 +8,12 @@ from pydantic import JsonValue
 
 from bench.data import matching
 from bench.data.catalog import is_demo
-from bench.data.checks import require
+from bench.data.checks import require, require_pairs
 from bench.data.dataset import Dataset, Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.labels import in_classes
-from bench.data.pairs import disjoint, with_pairs
+from bench.data.overlap import require_two_domains
+from bench.data.pairs import disjoint
 from bench.errors import BenchError
 from bench.planning import depth_maps, depth_sources, test_sets
 from bench.planning.depth_sources import NONE, DepthUse
@@ -273,10 +274,12 @@ def _training_frames(
             frames[domain] = matching.with_matches(frames[domain])
         if "pair" in names:
             other = domains.dataset("target" if domain == "source" else "source")
-            frames[domain] = with_pairs(frames[domain], require(other, "train", ["image"]))
+            frames[domain] = require_pairs(dataset, frames[domain], require(other, "train", ["image"]))
             if not frames[domain]:
                 raise BenchError(f"This method needs aligned pairs, and '{dataset.name}' has none in '{other.name}'.")
     if len(frames) == 2 and not any("pair" in names for names in fields.values()):
+        if domains.declared.kind == "image":
+            require_two_domains(frames["source"], frames["target"])
         frames["source"], frames["target"] = disjoint(frames["source"], frames["target"])
     return {
         domain: [

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 from zipfile import BadZipFile, ZipFile
 
-from pydantic import ValidationError
+from pydantic import BeforeValidator, ValidationError
 
 from bench.errors import BenchError
 from bench.schema.base import Model
 from bench.schema.records import Score
 from bench.store import Store
+from bench.support.console import legible
 from bench.support.files import atomic
 
 DEPTH_ERROR, PHOTO_ERROR = 0.5, 64
@@ -21,7 +23,7 @@ WRONG_CLASS, RIGHT_CLASS = (230, 75, 53), (225, 228, 232)
 class Shown(Model):
     """One test frame."""
 
-    name: str
+    name: Annotated[str, BeforeValidator(legible)]
     value: float | None
     """Of the gallery's metric."""
     size: tuple[int, int]
