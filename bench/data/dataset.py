@@ -9,7 +9,8 @@ import numpy as np
 
 from bench.schema.data import KITTI_CLASSES, Camera, Classes
 
-Split = Literal["train", "test"]
+Split = Literal["train", "test", "val"]
+"""A layout's `val` is empty unless a list or a folder names one: see `bench.data.validation`."""
 
 PHOTOS = ("image", "right", "pair")  # the fields that are photos
 IGNORE = 255  # the label of a pixel that is neither trained on nor scored

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from bench.data import video
-from bench.data.dataset import Dataset
+from bench.data.dataset import Dataset, Split
 from bench.data.images import SUFFIXES, natural, walk
 from bench.data.splits import SPLITS, list_file
 from bench.errors import some
@@ -54,7 +54,8 @@ def unused_pictures(dataset: Dataset) -> list[str]:
     """A note on the pictures and videos that neither split has. A publisher's folders hold more on purpose."""
     if dataset.published_as or not dataset.picture_folders:
         return []
-    used = {str(frame.fields["image"].files[0]) for split in SPLITS for frame in dataset.frames(split)}
+    splits: list[Split] = [*SPLITS, "val"]
+    used = {str(frame.fields["image"].files[0]) for split in splits for frame in dataset.frames(split)}
     unused = [name for name, path in _files(dataset) if name.lower().endswith(READ) and path not in used]
     if not unused:
         return []

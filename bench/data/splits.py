@@ -77,6 +77,8 @@ def listed(
     other: Split = "test" if split == "train" else "train"
     if own := list_file(root, split):
         return read_list(own, identify, known)
+    if split == "val":
+        return [] if any(list_file(root, one) for one in SPLITS) else None
     if others := list_file(root, other):
         taken = set(read_list(others, identify, known))
         return [key for key in present if key not in taken]
@@ -84,19 +86,24 @@ def listed(
 
 
 def list_file(root: Path, split: Split) -> Path | None:
-    """The root's list for a split. `val.txt` is the test list only if it is alone, as `train.txt` leaves the rest."""
+    """The root's list for a split. `val.txt` is the test list only if it is alone, as `train.txt` leaves the rest.
+
+    That rest holds the frames of `val.txt`, so it is the list for validation only beside `test.txt`.
+    """
     names = sorted(entry.name for entry in entries(root) if entry.name.lower().endswith(".txt") and entry.is_file())
     lists = {split_named(name[: -len(".txt")]): root / name for name in names}
     lists |= {plain: root / f"{plain}.txt" for plain in SPLITS if f"{plain}.txt" in names}
     if split == "test" and "train" not in lists:
         return lists.get("test") or lists.get("val")
-    return lists.get(split)
+    return lists.get(split) if split != "val" or "test" in lists else None
 
 
 def unlisted(pictures: Mapping[str, Path], split: Split) -> list[str]:
     """The split of pictures without lists: by folder, or else by a rule that keeps a video's frames together."""
     if (chosen := by_folder(list(pictures), split)) is not None:
         return chosen
+    if split == "val":
+        return []
     clips = find_clips({stem(name): path for name, path in pictures.items()})
     filmed = {key for keys in clips.values() for key in keys}
     stills = [name for name in pictures if stem(name) not in filmed]
@@ -123,17 +130,22 @@ def by_folder(names: Sequence[str], split: Split) -> list[str] | None:
     test, train = tested_on(splits.values()), "train" if "train" in splits.values() else None
     if not test or train not in splits.values():
         return None
-    return [name for name, folder in paths.items() if splits[folder] == (test if split == "test" else train)]
+    if split == test == "val":
+        return []
+    wanted = {"train": train, "test": test, "val": "val"}[split]
+    return [name for name, folder in paths.items() if splits[folder] == wanted]
 
 
 def by_time(frames: int, gap: int, split: Split) -> range:
     """A lone clip's last tenth is for testing. The gap before it is for neither, though never more than a quarter."""
+    if split == "val":
+        return range(0)
     start = frames - max(frames // 10, 1)
     return range(start, frames) if split == "test" else range(start - max(min(gap, frames // 4), 1))
 
 
 def take(keys: Sequence[str], split: Split, test: Container[str]) -> list[str]:
-    return [key for key in keys if (key in test) == (split == "test")]
+    return [key for key in keys if split == ("test" if key in test else "train")]
 
 
 def held_out(names: Collection[str]) -> set[str]:

@@ -23,6 +23,21 @@ from bench.store import Store
 from bench.support.console import track
 
 
+def views(predictor: Predictor, frames: Sequence[Frame], camera: Camera, device: Device) -> Iterator[View]:
+    """What a stage may see of the frames, in order and in batches."""
+    fields = ["image", "guide", "distance"] if predictor.config.depth else ["image"]
+    arrays = {name: field.open() for name, field in cached_fields(frames, fields, predictor.size).items()}
+    for start in range(0, len(frames), BATCH):
+        view = to_view({name: array[start : start + BATCH] for name, array in arrays.items()}, device)
+        yield with_camera(view, camera, device)
+
+
+def predicted(predictor: Predictor, view: View) -> np.ndarray:
+    """A batch's predictions, as scorers take them."""
+    with evaluating(predictor):
+        return to_arrays(predictor.network(view), predictor.kind)
+
+
 class FramePredictor:
     """The predictor on test frames, which are resized through the cache, with what predicting costs."""
 
@@ -38,20 +53,11 @@ class FramePredictor:
         """Each frame's prediction, at the size that the stage is scored at."""
         if self.config.depth:
             estimators.fill(self.config.depth, frames, self.store, self.device)
-        for view in self._views(frames, camera):
+        for view in views(self.predictor, frames, camera, self.device):
             started = time.perf_counter()
-            with evaluating(self.predictor):
-                arrays = to_arrays(self.predictor.network(view), self.predictor.kind)
+            arrays = predicted(self.predictor, view)
             self.rates.append(len(arrays) / (time.perf_counter() - started))
             yield from arrays
-
-    def _views(self, frames: Sequence[Frame], camera: Camera) -> Iterator[View]:
-        """What a stage may see of the frames, in order and in batches."""
-        fields = ["image", "guide", "distance"] if self.config.depth else ["image"]
-        arrays = {name: field.open() for name, field in cached_fields(frames, fields, self.predictor.size).items()}
-        for start in range(0, len(frames), BATCH):
-            view = to_view({name: array[start : start + BATCH] for name, array in arrays.items()}, self.device)
-            yield with_camera(view, camera, self.device)
 
     def cost(self) -> dict[str, float | str]:
         """The parameters of the modules that predicting ran, so of no critic, and the median speed of a batch."""

@@ -20,10 +20,11 @@ from bench.engine.heap import keeping_freed_memory
 from bench.engine.monitor import Monitor, diverged
 from bench.engine.preview import preview
 from bench.engine.stepper import Stepper
+from bench.engine.validation import Validator
 from bench.errors import BenchError
 from bench.metrics.precision import without_tf32
 from bench.planning.plan import Job
-from bench.schema.records import StageConfig
+from bench.schema.records import StageConfig, Validated
 from bench.store import StageFolder, Store
 from bench.support.console import duration, notice, progress_bar
 from bench.support.files import write_text
@@ -43,14 +44,16 @@ def train(job: Job, store: Store, device: Device) -> None:
         pictures = photo_digests([frame for frames in job.frames.values() for frame in frames])
         write_text(folder.trained_on, "".join(f"{digest}\n" for digest in sorted(pictures)))
         feed, stepper, position = _prepare(job, store, device, ranks)
+        validator = Validator(job, store, stepper, position)
         if position.step:
             notice(f"Resuming {folder.path.name} from step {position.step} of {config.steps}.")
         if config.steps:
             ranks.broadcast(config.id)
             with progress_bar() as bar:
-                _loop(folder, feed, stepper, position, Monitor(config, folder, position, bar))
+                _loop(folder, feed, stepper, position, Monitor(config, folder, position, bar), validator)
             notice(f"Trained {folder.path.name} in {duration(position.seconds)}.")
-        finish(folder, stepper.objective, position, device, stepper)
+        finish(folder, stepper.objective, position, device, stepper, validated=validator.adopt())
+        validator.clear()
 
 
 def assist(job: Job, store: Store, device: Device, ranks: Ranks) -> None:
@@ -59,7 +62,8 @@ def assist(job: Job, store: Store, device: Device, ranks: Ranks) -> None:
     if not folder.path.exists():
         raise BenchError(f"It cannot see {folder.path}. Give --results a folder that all nodes share.")
     with memory_errors(job.config):
-        _loop(folder, *_prepare(job, store, device, ranks), None)
+        feed, stepper, position = _prepare(job, store, device, ranks)
+        _loop(folder, feed, stepper, position, None, Validator(job, store, stepper, position))
 
 
 def _prepare(job: Job, store: Store, device: Device, ranks: Ranks) -> tuple[Feed, Stepper, Position]:
@@ -84,13 +88,17 @@ def finish(
     device: Device,
     stepper: Stepper | None = None,
     imported: dict[str, str] | None = None,
+    validated: Validated | None = None,
 ) -> None:
     """Store the weights, and then the record that marks the stage as done."""
     save_weights(objective, folder.weights)
-    folder.finish(provenance.record(folder, position, device, stepper, imported or {}))
+    run = provenance.record(folder, position, device, stepper, imported or {})
+    folder.finish(run.model_copy(update={"validated": validated}))
 
 
-def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position, monitor: Monitor | None) -> None:
+def _loop(
+    folder: StageFolder, feed: Feed, stepper: Stepper, position: Position, monitor: Monitor | None, validator: Validator
+) -> None:
     """Step to the end, on every rank. Only rank 0 has a monitor, and its clock says when to save."""
     config, ranks = feed.config, stepper.ranks
     if ranks.broadcast(position.step) != position.step:
@@ -105,8 +113,13 @@ def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position,
             stepper.device.seed(config.seed, position.step, *([ranks.rank] if ranks.rank else []))
             losses = stepper(batch, position.step)
             position.step, position.seconds = position.step + 1, time.monotonic() - origin
+            validated = None
+            if validator.due(position.step):
+                _check_weights(config, stepper, position)
+                validated = validator(position.step)
+                origin = time.monotonic() - position.seconds  # validation is no part of a method's training time
             if monitor:
-                monitor.add(losses, position)
+                monitor.add(losses, position, stepper.rate(position.step - 1), validated)
 
             stop, due = ranks.highest(max(requests, default=0), ranks.leads and position.seconds >= next_save)
             if stop or due or position.step == config.steps:
@@ -115,6 +128,7 @@ def _loop(folder: StageFolder, feed: Feed, stepper: Stepper, position: Position,
                 _check_weights(config, stepper, position)
                 started = time.monotonic()
                 checkpoint.save(folder.checkpoint, stepper, position)
+                validator.prune()
                 if stop:
                     notice(f"Stopped {folder.path.name} at step {position.step}. The same command continues it.")
                     ranks.wait()  # torchrun ends every rank as soon as one leaves

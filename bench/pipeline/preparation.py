@@ -7,7 +7,7 @@ import loky
 
 from bench import scoring
 from bench.data.cache import CachedField, merged, require_space
-from bench.data.dataset import Field, Frame
+from bench.data.dataset import Field, Frame, Split
 from bench.data.fingerprint import fingerprint
 from bench.data.video import read_frame
 from bench.pipeline import training
@@ -27,6 +27,8 @@ def prepare(session: Session, plans: Sequence[Plan]) -> None:
     if pending:
         _fill_cache(list(pending.values()))
     tests = [test for plan in plans if pending.keys() & set(plan.entry.stages) for test in plan.tests]
+    for job in pending.values():
+        _check_validation(job)
     for field, frames in _to_read(session, tests):
         _check_readable(frames, field)
 
@@ -46,6 +48,13 @@ def _fill_cache(jobs: Sequence[Job]) -> None:
         field.open()
 
 
+def _check_validation(job: Job) -> None:
+    """Read the validation frames. Their estimated depth and their stereo matches are left to the trainer."""
+    if job.config.validation:
+        for field in job.config.validation.reads.fields.keys() - {*depth_maps.FIELDS, "matches"}:
+            _check_readable(job.val, field, "val")
+
+
 def _to_read(session: Session, tests: Sequence[TestSet]) -> list[tuple[str, list[Frame]]]:
     """Each field that scoring reads, with the frames that have it. Those that plans share appear once."""
     found: dict[tuple[Field, ...], tuple[str, list[Frame]]] = {}
@@ -57,7 +66,7 @@ def _to_read(session: Session, tests: Sequence[TestSet]) -> list[tuple[str, list
     return list(found.values())
 
 
-def _check_readable(frames: Sequence[Frame], field: str) -> None:
+def _check_readable(frames: Sequence[Frame], field: str, split: Split = "test") -> None:
     """Decode the field of every frame, unless the cache notes that these very files were decoded before."""
     mark = cache_folder("readable") / fingerprint(frames, field)
     if mark.exists():
@@ -66,5 +75,5 @@ def _check_readable(frames: Sequence[Frame], field: str) -> None:
     from_video = any(one.reader is read_frame for one in fields)  # every thread would decode the whole of a video
     with ThreadPoolExecutor(1 if from_video else loky.cpu_count()) as pool:
         shapes = pool.map(lambda one: one.read().shape, fields)
-        list(track(shapes, f"Checking test {field}", len(fields)))
+        list(track(shapes, f"Checking {split} {field}", len(fields)))
     mark.touch()

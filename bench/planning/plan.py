@@ -15,7 +15,7 @@ from bench.data.labels import in_classes
 from bench.data.overlap import require_two_domains
 from bench.data.pairs import disjoint
 from bench.errors import BenchError
-from bench.planning import depth_maps, depth_sources, test_sets
+from bench.planning import depth_maps, depth_sources, test_sets, validation
 from bench.planning.depth_sources import NONE, DepthUse
 from bench.planning.domains import Domains
 from bench.planning.test_sets import TestSet
@@ -47,6 +47,8 @@ class Job:
 
     config: StageConfig
     frames: dict[Domain, list[Frame]]
+    val: list[Frame] = field(default_factory=list)
+    """The frames that it is validated on."""
 
 
 @dataclass
@@ -115,9 +117,13 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
             f"On this data {method.label} can make only {variant.weather}, and the weather of "
             f"'{domains.dataset('target').name}' is {domains.weather}. Choose another method or target."
         )
+    stages = validation.settle(domains, request.method, stages, request.settings)
+    held_out = validation.sides(domains, stages)
     jobs: dict[str, Job] = {}
     for name, stage in stages.items():
-        jobs[name] = _job(store, domains, request, name, stage, jobs, name == list(stages)[-1])
+        job = _job(store, domains, request, name, stage, jobs, name == list(stages)[-1], held_out)
+        config, val = validation.attach(domains, job.config)
+        jobs[name] = replace(job, config=config, val=val)
     last = jobs[name].config
     tests = [
         _checked(domains, test, list(jobs.values())) for test in test_sets.choose(domains, request.test, last.classes)
@@ -171,7 +177,9 @@ def _entry(
         settings=changed,
         preset=request.preset,
         seed=request.seed,
-        supervision=variant.supervision + (f"; depth: {last.depth.label}" if last.depth else ""),
+        supervision=variant.supervision
+        + (f"; depth: {last.depth.label}" if last.depth else "")
+        + validation.supervision(configs),
         control=method.control,
         data=data,
         stages=tuple(config.id for config in configs),
@@ -200,7 +208,14 @@ def _code(config: StageConfig) -> list[str]:
 
 
 def _job(
-    store: Store, domains: Domains, request: Request, name: str, stage: Stage, earlier: Mapping[str, Job], last: bool
+    store: Store,
+    domains: Domains,
+    request: Request,
+    name: str,
+    stage: Stage,
+    earlier: Mapping[str, Job],
+    last: bool,
+    held_out: Sequence[Domain],
 ) -> Job:
     inputs = {}
     for argument, origin in stage.inputs.items():
@@ -210,8 +225,8 @@ def _job(
     depth = _depth_source(domains.registry, store, stage, _depth_use(domains, request.method)) or inherited
 
     fields = {domain: _fields(domains, stage, domain, depth, bool(inherited)) for domain in stage.reads}
-    if (key := repr((fields, depth))) not in domains.training:
-        domains.training[key] = _training_data(domains, fields, depth)
+    if (key := repr((fields, depth, held_out))) not in domains.training:
+        domains.training[key] = _training_data(domains, fields, depth, held_out)
     frames, reads = domains.training[key]
     config = _config(
         store,
@@ -247,9 +262,9 @@ def _fields(domains: Domains, stage: Stage, domain: Domain, depth: DepthSource |
 
 
 def _training_data(
-    domains: Domains, fields: Mapping[Domain, list[str]], depth: DepthSource | None
+    domains: Domains, fields: Mapping[Domain, list[str]], depth: DepthSource | None, held_out: Sequence[Domain]
 ) -> tuple[dict[Domain, list[Frame]], dict[Domain, Reads]]:
-    frames = _training_frames(domains, fields, depth)
+    frames = _training_frames(domains, fields, depth, held_out)
     return frames, {
         domain: Reads(frames=len(frames[domain]), fields={field: fingerprint(frames[domain], field) for field in names})
         for domain, names in fields.items()
@@ -257,7 +272,7 @@ def _training_data(
 
 
 def _training_frames(
-    domains: Domains, fields: Mapping[Domain, list[str]], depth: DepthSource | None
+    domains: Domains, fields: Mapping[Domain, list[str]], depth: DepthSource | None, held_out: Sequence[Domain]
 ) -> dict[Domain, list[Frame]]:
     frames: dict[Domain, list[Frame]] = {}
     for domain, names in fields.items():
@@ -267,7 +282,7 @@ def _training_frames(
             stored += matching.NEEDS
         if depth and depth.kind == "dataset":
             stored.append("depth")
-        frames[domain] = require(dataset, "train", stored)
+        frames[domain] = validation.trainable(domains, require(dataset, "train", stored), held_out)
         if "label" in names and dataset.classes != domains.classes:
             frames[domain] = [_relabelled(frame, dataset.classes, domains.classes) for frame in frames[domain]]
         if "matches" in names:
@@ -336,6 +351,8 @@ def _checked(domains: Domains, test: TestSet, jobs: list[Job]) -> TestSet:
     test_sets.check_apart(
         domains, test, [domain for domain in domains.specs if paired or any(domain in j.frames for j in jobs)]
     )
+    for job in jobs:
+        validation.check_apart(job.val, test)
     if (depth := jobs[-1].config.depth) is None:
         return test
     if depth.kind == "dataset":

@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue
 from bench.schema.base import ImportPath, Model, Name, without
 from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, Camera, Classes
 from bench.schema.methods import IMPLIED_RECIPE, Domain, Kind, Recipe, Settings
+from bench.schema.scoring import Protocol
 from bench.support.files import digest
 
 FORMAT = 2
@@ -54,6 +55,34 @@ class Reads(Model):
     """The fingerprint of each field."""
 
 
+class Validation(Model):
+    """What a stage is scored on while it trains."""
+
+    reads: Reads
+    protocol: Protocol
+    metric: str
+    lower_is_better: bool
+    classes: Classes
+    """Those of the frames' labels."""
+    camera: Camera
+
+    def rules(self) -> dict[str, JsonValue]:
+        """What a stage's id holds of it."""
+        return self.model_dump(mode="json") | {"protocol": self.protocol.rules()}
+
+
+class Validated(Model):
+    """The validation of a stage's weights after one step."""
+
+    metric: str
+    value: float
+    lower_is_better: bool
+    step: int
+
+    def beats(self, other: "Validated") -> bool:
+        return self.value < other.value if self.lower_is_better else self.value > other.value
+
+
 class Input(Model):
     stage: "StageConfig"
     module: str = ""
@@ -79,6 +108,7 @@ class StageConfig(Model):
     """Those of the labels that it reads, and of the logits that it predicts."""
     camera: Camera = KITTI_CAMERA
     """The source's, if its training reads that."""
+    validation: Validation | None = None
 
     @cached_property
     def id(self) -> str:
@@ -90,6 +120,7 @@ class StageConfig(Model):
         own = self.model_dump(mode="json", exclude={"format", "name", "seed", "inputs", "depth", "kind"})
         own = without(own, {"classes": list(KITTI_CLASSES), "camera": list(KITTI_CAMERA)})
         own["recipe"] = without(own["recipe"], IMPLIED_RECIPE)
+        own = without(own | {"validation": self.validation and self.validation.rules()}, {"validation": None})
         return digest([own, seed, inputs, self.depth and self.depth.id])
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -124,6 +155,8 @@ class Run(Record):
     versions: dict[str, str] = Field(default_factory=dict)
     imported: dict[str, str] = Field(default_factory=dict)
     """For weights trained elsewhere, the SHA-256 of each file by its name."""
+    validated: Validated | None = None
+    """Of the stored weights, if the stage was validated."""
 
 
 class Entry(Record):

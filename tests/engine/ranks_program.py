@@ -59,8 +59,8 @@ def first_gradients(feed, ranks, **recipe):
     return torch.cat(found), draws.found
 
 
-def observed_loop(folder, feed: Feed, stepper, position, monitor, loop=trainer._loop):
-    loop(folder, feed, stepper, position, monitor)
+def observed_loop(folder, feed: Feed, stepper, *rest, loop=trainer._loop):
+    loop(folder, feed, stepper, *rest)
     state, kind = stepper.objective.state_dict(), type(stepper.objective).__name__
     seen["states"][feed.config.id] = hashlib.sha256(b"".join(v.numpy().tobytes() for v in state.values())).hexdigest()
     if kind == "Contrast":

@@ -85,7 +85,7 @@ def open_acdc(root: Path, name: str, part: str | None) -> Dataset:
     def list_frames(split: Split) -> list[Frame]:
         keys = listed(root, split, published("train") + published("test"), _identify)
         if keys is None:
-            keys = published(split)
+            keys = published(split) if split != "val" else []
         if part in parts:
             keys = [key for key in keys if key.partition("/")[0] in conditions]
         if part == LABELLED:

@@ -68,7 +68,7 @@ def open_cityscapes(root: Path, name: str, part: str | None) -> Dataset:
     def list_frames(split: Split) -> list[Frame]:
         keys = None if _converted(root) else listed(root, split, present, _identify)
         if keys is None:
-            keys = [key for key in present if key.startswith(f"{SPLIT_FOLDERS[split]}/")]
+            keys = [key for key in present if key.startswith(f"{SPLIT_FOLDERS[split]}/")] if split != "val" else []
         return [frame(key) for key in keys]
 
     def camera() -> Camera:

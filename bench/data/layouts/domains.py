@@ -42,6 +42,8 @@ def open_domains(root: Path, name: str, part: str | None) -> Dataset:
     train, test = found["train"], found[held_out] if held_out else []
 
     def by_folder(split: Split) -> list[str]:
+        if split == "val":
+            return found.get("val", []) if held_out == "test" else []
         if test:
             return test if split == "test" else train
         # Chosen by the names inside the folder, so that both domains hold out the same ones.

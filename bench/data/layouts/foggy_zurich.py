@@ -25,13 +25,13 @@ def open_zurich(root: Path, name: str, part: str | None) -> Dataset:
     labels, reader = "gt_labelIds", read_cityscapes_ids
     if not (root / labels).is_dir():
         labels, reader = "gt_labelTrainIds", read_classes
-    lists = {"train": [part] if part in DENSITIES else DENSITIES, "test": ["testv2"]}
+    lists = {"train": [part] if part in DENSITIES else DENSITIES, "test": ["testv2"], "val": []}
 
     def frame(key: str, split: Split) -> Frame:
         recording, shot = key.split("/")
         image, label = (listing.find(f"{top}/{recording}", f"{shot}.png") for top in ("RGB", labels))
         fields = {"image": Field(read_photo, (image,))}
-        if split == "test" and (root / labels).is_dir():
+        if split != "train" and (root / labels).is_dir():
             fields["label"] = Field(reader, (label,), classes)
         return Frame(f"RGB/{recording}/{image.name}", fields, group=recording)
 

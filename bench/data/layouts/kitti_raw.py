@@ -65,6 +65,8 @@ def open_raw(root: Path, name: str, part: str | None) -> Dataset:
     def list_frames(split: Split) -> list[Frame]:
         path = root / f"{split}.txt"
         if not path.is_file():
+            if split == "val":
+                return []
             remedy = f"Save that list, or your own, as {path}."
             path = fetch(f"{EIGEN_URL}/{split}.txt", EIGEN_SHA256[split], f"eigen_{split}.txt", remedy)
         return [frame(key) for key in read_list(path, _identify)]

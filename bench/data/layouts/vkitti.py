@@ -135,7 +135,8 @@ def _dataset(
     def keys_of_variation(split: Split, variation: str) -> list[str]:
         """Twins stay in one split, although the published lists part them."""
         train, test = ({_as(variation, key): None for key in keys(one) if _aligned(key)} for one in SPLITS)
-        chosen = take(list(train | test), split, test)
+        val = {_as(variation, key): None for key in keys("val") if _aligned(key)} if split == "val" else {}
+        chosen = [*take(list(train | test), split, test), *val]
         if any(list_file(root, one) for one in SPLITS):
             return chosen
         on_disk = set(present)
