@@ -15,7 +15,9 @@ from bench.engine.device import Device
 from bench.engine.evaluator import FramePredictor
 from bench.engine.validation import Validator
 from bench.errors import BenchError
+from bench.pipeline.session import Session
 from bench.planning import validation
+from bench.planning.plan import Request, plan
 from bench.schema.records import Validated
 from bench.store import Store
 
@@ -111,14 +113,14 @@ def test_stereo_methods_are_validated_on_matches(plan_of, results):
 
 
 def test_translators_are_validated_on_pairs_that_neither_domain_trains_on(plan_of, results):
-    plan = plan_of("cyclegan", task="translation", validate_every=1, keep="best", blocks=1, **SMALL | {"steps": 1})
-    (job,) = plan.jobs
+    planned = plan_of("cyclegan", task="translation", validate_every=1, keep="best", blocks=1, **SMALL | {"steps": 1})
+    (job,) = planned.jobs
     assert not {frame.scene for frame in job.val} & {one.scene for frames in job.frames.values() for one in frames}
     folder = trained(job, results)
     pairs = [Image.fromarray(frame.fields["pair"].read()).resize((32, 32), Image.BICUBIC) for frame in job.val]
     errors = np.mean((np.array(pairs, float) - predictions(job, results)) ** 2, axis=(1, 2, 3))
     assert validation.result(folder).value == pytest.approx(np.mean(10 * np.log10(255**2 / errors)), abs=1e-3)
-    assert plan.entry.supervision == "unpaired; chosen on pairs"
+    assert planned.entry.supervision == "unpaired; chosen on pairs"
 
 
 def test_the_best_weights_are_stored(job_of, results):
@@ -162,13 +164,15 @@ def test_the_event_hook_gets_the_figures(job_of, results):
     assert [call.args[2] for call in emit.call_args_list if call.args[0] == "log"] == folder.history()
 
 
-def test_only_stages_that_predict_are_validated_and_none_trains_on_the_frames(plan_of):
-    jobs = {job.config.name: job for job in plan_of("gasda-dacl", validate_every=10, keep="best").jobs}
+def test_only_stages_that_predict_are_validated_and_none_trains_on_the_frames(plan_of, results):
+    gasda = plan_of("gasda-dacl", validate_every=10, keep="best")
+    jobs = {job.config.name: job for job in gasda.jobs}
     assert {name for name, job in jobs.items() if job.val} == {"depth-target", "depth-source", "joint"}
     assert (jobs["style"].config.recipe.validate_every, jobs["style"].config.recipe.keep) == (0, "last")
     drives = {frame.group for frame in jobs["joint"].val}
     assert not drives & {frame.group for job in jobs.values() for frame in job.frames.get("target", [])}
-    assert plan_of("monodepth", validate_every=7, seed=3).jobs[0].val == jobs["joint"].val
+    other = plan(Store(results), Session(results).domains_of(gasda.entry), Request("monodepth", "tiny", seed=3, settings={"validate_every": 7}))
+    assert other.jobs[0].config.validation == jobs["joint"].config.validation
 
 
 def test_the_id_follows_what_is_validated_on(job_of, data):
