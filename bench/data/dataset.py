@@ -86,6 +86,8 @@ class Dataset:
 
     def frames(self, split: Split) -> list[Frame]:
         """Listed on first use, since one split may need a download that the other does not."""
+        if split == "val" and self.plugin:  # a plugin's layout is asked for the other two only
+            return []
         if split not in self._splits:
             self._splits[split] = self.list_frames(split)
         return self._splits[split]

@@ -40,7 +40,7 @@ def held_out(dataset: Dataset) -> HeldOut:
         return spaced if split == "val" else dataset.frames(split)
 
     checked: set[tuple[Split, str]] = {("val", field) for split, field in dataset.complete if split == "train"}
-    return HeldOut(replace(dataset, list_frames=list_frames, complete=checked, _splits={}), aside)
+    return HeldOut(replace(dataset, list_frames=list_frames, complete=checked, plugin=None, _splits={}), aside)
 
 
 def _set_aside(frames: Sequence[Frame]) -> tuple[list[Frame], list[Frame]]:

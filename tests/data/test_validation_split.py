@@ -88,6 +88,12 @@ def test_whole_drives_are_set_aside_up_to_a_tenth():
     assert {frame.group for frame in dataset.frames("val")} == {frame.group for frame in aside}
 
 
+def test_a_plugins_layout_is_never_asked_for_val():
+    splits = {"train": drives(a=40, b=20, c=40).frames("train"), "test": []}
+    dataset = Dataset("data", "outside", Path(), splits.__getitem__, plugin="outside:LAYOUT")
+    assert held_out(dataset).dataset.frames("val") == splits["train"][40:60]
+
+
 def test_the_smallest_drive_where_none_fits():
     assert {frame.group for frame in held_out(drives(a=40, b=20, c=40)).aside} == {"b"}
 

@@ -171,7 +171,11 @@ def test_only_stages_that_predict_are_validated_and_none_trains_on_the_frames(pl
     assert (jobs["style"].config.recipe.validate_every, jobs["style"].config.recipe.keep) == (0, "last")
     drives = {frame.group for frame in jobs["joint"].val}
     assert not drives & {frame.group for job in jobs.values() for frame in job.frames.get("target", [])}
-    other = plan(Store(results), Session(results).domains_of(gasda.entry), Request("monodepth", "tiny", seed=3, settings={"validate_every": 7}))
+    other = plan(
+        Store(results),
+        Session(results).domains_of(gasda.entry),
+        Request("monodepth", "tiny", seed=3, settings={"validate_every": 7}),
+    )
     assert other.jobs[0].config.validation == jobs["joint"].config.validation
 
 

@@ -61,7 +61,7 @@ def _frames(dataset: Dataset, code: str, split: Split) -> list[Frame]:
             return field
         return Field(partial(_read, field), field.files, (*field.options, code))
 
-    frames = dataset.list_frames(split) if split != "val" else []  # a plugin's layout lists two splits
+    frames = dataset.list_frames(split)
     return [replace(frame, fields={name: stamped(field) for name, field in frame.fields.items()}) for frame in frames]
 
 
