@@ -249,3 +249,18 @@ def test_two_ranks_validate_the_weights_that_they_store(job_of, data, results):
     assert folder.run().world_size == 2 and [step for step, _ in curve(folder)] == [1, 2, 3]
     assert validation.result(folder).value == min(value for _, value in curve(folder))
     assert validation.result(folder).value == pytest.approx(abs_rel(job, results), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("method", "task", "settings"),
+    [
+        ("dabgan", "translation", {"blocks": 1}),
+        ("pix2pix", "translation", {}),
+        ("self-train", "depth", {"backbone": "test_vit", "pretrained": False, "width": 32, "size": "48x160"}),
+    ],
+)
+def test_methods_that_read_more_than_pictures(plan_of, results, method, task, settings):
+    (job,) = plan_of(method, task=task, validate_every=1, keep="best", **SMALL | {"steps": 2} | settings).jobs
+    kept = validation.result(folder := trained(job, results))
+    values = [value for _, value in curve(folder, f"val_{kept.metric}")]
+    assert len(values) == 2 and kept.value == (min if task == "depth" else max)(values)
