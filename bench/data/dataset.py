@@ -9,7 +9,8 @@ import numpy as np
 
 from bench.schema.data import KITTI_CLASSES, Camera, Classes
 
-Split = Literal["train", "test"]
+Split = Literal["train", "test", "val"]
+"""A layout's `val` is empty unless a list or a folder names one: see `bench.data.validation`."""
 
 PHOTOS = ("image", "right", "pair")  # the fields that are photos
 IGNORE = 255  # the label of a pixel that is neither trained on nor scored
@@ -85,6 +86,8 @@ class Dataset:
 
     def frames(self, split: Split) -> list[Frame]:
         """Listed on first use, since one split may need a download that the other does not."""
+        if split == "val" and self.plugin:  # a plugin's layout is asked for the other two only
+            return []
         if split not in self._splits:
             self._splits[split] = self.list_frames(split)
         return self._splits[split]
