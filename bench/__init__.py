@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from bench.errors import BenchError
 
 if TYPE_CHECKING:
-    from bench.commands.python import compare, load, score, table, train
+    from bench.commands.python import compare, list_runs, load, pack_run, remove_run, score, table, train, unpack_run
 
 # A submodule with one of these names would replace the function when it is imported.
 __all__ = ["BenchError", "compare", "load", "score", "table", "train"]
+__all__ += ["list_runs", "pack_run", "remove_run", "unpack_run"]
 
 
 def __getattr__(name: str) -> object:

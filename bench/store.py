@@ -18,11 +18,13 @@ from bench.registry.plugin_code import CodeIds
 from bench.schema import migration
 from bench.schema.records import FORMAT, Entry, Run, Score, StageConfig
 from bench.support.console import legible, notice, notice_once
-from bench.support.files import atomic, write_text
+from bench.support.files import atomic, file_digest, write_text
 from bench.support.locks import is_held, locked
 
 M = TypeVar("M", bound=BaseModel)
 
+ID = "[0-9a-f]{12}"
+"""The form of every id, as a regular expression."""
 LOG_LINE = TypeAdapter(dict[str, int | float])
 
 
@@ -104,6 +106,10 @@ class StageFolder:
         return self.path.name.rpartition("-")[2]
 
     @property
+    def config_file(self) -> Path:
+        return self.path / "config.json"
+
+    @property
     def weights(self) -> Path:
         return self.path / "weights.safetensors"
 
@@ -129,10 +135,19 @@ class StageFolder:
         return (self.path / "run.json").exists()
 
     def config(self) -> StageConfig:
-        return read_record(StageConfig, self.path / "config.json")
+        return read_record(StageConfig, self.config_file)
 
     def run(self) -> Run:
         return read_record(Run, self.path / "run.json")
+
+    def checked_weights(self) -> Path:
+        """A finished stage's weights file, once it is known to be the one that training wrote."""
+        if not self.weights.exists() or file_digest(self.weights) != self.run().weights_sha256:
+            raise BenchError(
+                f"{self.weights} is missing or has changed since training. Restore it from a copy, or delete "
+                f"{self.path} to train the stage again."
+            )
+        return self.weights
 
     def history(self) -> list[dict[str, float]]:
         """The step, the seconds so far and the mean of each loss, at each logged step.
@@ -166,12 +181,12 @@ class StageFolder:
         """Make the stage known before it trains, without the failure of an earlier attempt."""
         (self.path / "error.txt").unlink(missing_ok=True)
         if not self.done and not self._holds(config):
-            write_record(config, self.path / "config.json")
+            write_record(config, self.config_file)
 
     def restore_config(self, config: StageConfig) -> None:
         """Write the config.json of a finished stage again, if it was deleted."""
-        if self.done and not (self.path / "config.json").exists():
-            write_record(config, self.path / "config.json")
+        if self.done and not self.config_file.exists():
+            write_record(config, self.config_file)
 
     def _holds(self, config: StageConfig) -> bool:
         try:
@@ -228,8 +243,11 @@ class Store:
 
     def find(self, stage_id: str) -> StageFolder | None:
         """The stage's folder, if it has one. Merged stores can hold two, of which a finished one is preferred."""
-        folders = map(StageFolder, sorted(self.root.glob(f"stages/*-{stage_id}")))
-        return max(folders, key=lambda folder: folder.done, default=None)
+        return max(self.copies(stage_id), key=lambda folder: folder.done, default=None)
+
+    def copies(self, stage_id: str) -> list[StageFolder]:
+        """Every folder of a stage."""
+        return [StageFolder(path) for path in sorted(self.root.glob(f"stages/*-{stage_id}"))]
 
     def folder(self, config: StageConfig) -> StageFolder:
         """Where a stage is or will be. An equal stage that another method trained under another name is the same."""
@@ -257,7 +275,23 @@ class Store:
         return entry.model_copy(update=changes)
 
     def _entry_path(self, entry: Entry) -> Path:
-        return self.root / "entries" / f"{entry.method}-{entry.id}.json"
+        return self.root / "entries" / entry.file_name
+
+    def _started_path(self, entry: Entry) -> Path:
+        return self.root / "started" / entry.model_copy(update={"benchmark": None, "test": None}).file_name
+
+    def start(self, entry: Entry) -> None:
+        """Record a run that is about to train, so that it is known before it has an entry."""
+        write_record(entry, self._started_path(entry))
+
+    def started(self) -> list[Entry]:
+        """The runs that were started and have no entry yet."""
+        return [_read_entry(path) for path in sorted(self.root.glob("started/[!.]*.json"))]
+
+    def entry_files(self, run: str) -> list[Path]:
+        """The files that record a run, whether it has finished or only started."""
+        paths = [*self.root.glob("entries/[!.]*.json"), *self.root.glob("started/[!.]*.json")]
+        return sorted(path for path in paths if _read_entry(path).stages[-1] == run)
 
     def stored(self, entry: Entry) -> Entry | None:
         """The entry of the same id, as an earlier command left it."""
@@ -269,6 +303,7 @@ class Store:
     def add_entry(self, entry: Entry) -> None:
         self.stored(entry)  # one of a newer format is refused, not overwritten
         write_record(entry.model_copy(update={"format": FORMAT}), self._entry_path(entry))
+        self._started_path(entry).unlink(missing_ok=True)
 
     def scores(self, entry: Entry) -> list[Score]:
         """The scores that the entry names."""

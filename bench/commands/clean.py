@@ -11,9 +11,9 @@ from pathlib import Path
 
 import click
 
-from bench.planning.runs import lineage
+from bench.planning.lineage import behind
 from bench.schedule import queue
-from bench.store import StageFolder, Store
+from bench.store import ID, StageFolder, Store
 from bench.support.console import notice
 from bench.support.files import PARTIAL, cache_folder
 from bench.support.locks import Held, locked
@@ -21,14 +21,15 @@ from bench.support.locks import Held, locked
 ABANDONED_SECONDS = 3600  # a partial file that no lock guards may still have a writer until then
 
 # The cache and the store may be folders that hold other things, so a file is ours only by both its place and its name.
-ID = "[0-9a-f]{12}"
 ARRAY = rf"\w+-{ID}-\d+x\d+-v\d+"
-STORE_PLACES = [(), ("entries|tables|figures|report",), ("scores", ID, ID), ("stress", ID)]
+STORE_PLACES = [(), ("entries|started|tables|figures|report",), ("scores", ID, ID), ("stress", ID)]
 CACHE_PLACES = [
     ("downloads|weights|features|lidar|estimates",),
     ("arrays", ARRAY),
     ("depth", rf"(\w+-)?{ID}(-as)?(-v\d+)?"),
 ]
+UNPACKING = ".unpacking-"
+"""How the name of the folder starts in which a pack is checked."""
 JOB_INPUTS = ("slurm", f"(scores-)?{ID}", r"\d+_(submitted|\d+_result)\.pkl")
 
 
@@ -63,9 +64,7 @@ class Item:
 def clean(store: Store, checkpoints: bool, unused: bool, unfinished: bool, yes: bool, dry_run: bool) -> None:
     """List what can go, ask, and remove it."""
     items, busy = survey(store, checkpoints, unused, unfinished)
-    sizes = {item: item.size() / 1e6 for item in items}
-    for item, size in sizes.items():
-        click.echo(f"{size:>10,.1f} MB  {item.kind:<13} {item.path}")
+    sizes = show(items)
     if busy:
         notice("Stages are running or queued, so cached arrays and unused stages stay.")
     if not unfinished:
@@ -74,13 +73,26 @@ def clean(store: Store, checkpoints: bool, unused: bool, unfinished: bool, yes: 
             "stages of a run that failed or was stopped only with --unfinished."
         )
     notice(f"This would free {sum(sizes.values()):,.1f} MB." if items else "Nothing to remove.")
-    if dry_run or not items:
-        return
-    if not yes and not (sys.stdin.isatty() and click.confirm("Remove these?", err=True)):
-        notice("Nothing was removed. --yes removes without asking.")
+    if dry_run or not items or not confirmed(yes):
         return
     still = set(survey(store, checkpoints, unused, unfinished)[0])  # work may have started while we asked
     notice(f"Freed {sum(sizes[item] for item in items if item in still and item.remove()):,.1f} MB.")
+
+
+def show(items: Sequence[Item]) -> dict[Item, float]:
+    """Print a line for each item, and return their sizes in MB."""
+    sizes = {item: item.size() / 1e6 for item in items}
+    for item, size in sizes.items():
+        click.echo(f"{size:>10,.1f} MB  {item.kind:<13} {item.path}")
+    return sizes
+
+
+def confirmed(yes: bool) -> bool:
+    """Whether the listed items may go. Only a terminal is asked."""
+    if yes or (sys.stdin.isatty() and click.confirm("Remove these?", err=True)):
+        return True
+    notice("Nothing was removed. --yes removes without asking.")
+    return False
 
 
 def survey(store: Store, checkpoints: bool, unused: bool, unfinished: bool) -> tuple[list[Item], bool]:
@@ -89,7 +101,7 @@ def survey(store: Store, checkpoints: bool, unused: bool, unfinished: bool) -> t
     folders = [folder for folder in store.stages() if re.fullmatch(rf".+-{ID}", folder.path.name)]
     idle = [folder for folder in folders if folder.status() != "running" and folder.id not in jobs]
     busy = bool(jobs) or len(idle) < len(folders)
-    needed = _entered(store, folders)
+    needed = _entered(store)
     if not unfinished:
         needed |= _for_retries(store, folders, checkpoints)
 
@@ -107,6 +119,10 @@ def survey(store: Store, checkpoints: bool, unused: bool, unfinished: bool) -> t
     for root, places in (store.root, STORE_PLACES), (cache_folder(), CACHE_PLACES):
         partials = (path for place in places for path in _files(root, *place, PARTIAL))
         items += [Item("partial file", path) for path in partials if _age(path) > ABANDONED_SECONDS]
+    abandoned = (path for path in store.root.glob(f"{UNPACKING}*") if _age(path) > ABANDONED_SECONDS)
+    items += [Item("partial pack", path) for path in abandoned]
+    if unfinished and not busy:
+        items += [Item("stopped run", path) for path in _files(store.root, "started", rf".+-{ID}\.json")]
     if not busy:
         items += [Item("job's input", path) for path in _files(store.root, *JOB_INPUTS)]
         arrays = _files(cache_folder(), "arrays", ARRAY, "values")
@@ -114,10 +130,9 @@ def survey(store: Store, checkpoints: bool, unused: bool, unfinished: bool) -> t
     return sorted(items, key=lambda item: (item.kind, item.path)), busy
 
 
-def _entered(store: Store, folders: Sequence[StageFolder]) -> set[str]:
+def _entered(store: Store) -> set[str]:
     """The stages behind every entry. That includes the entries which tables leave out since their plugin was edited."""
-    named = {stage for entry in store.all_entries() for stage in entry.stages}
-    return named | _lineages(store, [folder for folder in folders if folder.id in named])
+    return behind(store, (stage for entry in store.all_entries() for stage in entry.stages))
 
 
 def _for_retries(store: Store, folders: Sequence[StageFolder], without_checkpoints: bool) -> set[str]:
@@ -126,17 +141,13 @@ def _for_retries(store: Store, folders: Sequence[StageFolder], without_checkpoin
     Such a run has no entry yet. So a finished stage counts as part of one unless it has led to a score.
     """
     done = {folder.id for folder in folders if folder.done}
-    scored = [folder for folder in folders if any(store.root.glob(f"scores/{folder.id}/*/summary.json"))]
-    waiting = done - _lineages(store, scored)
+    scored = [folder.id for folder in folders if any(store.root.glob(f"scores/{folder.id}/*/summary.json"))]
+    waiting = done - behind(store, scored)
     for folder in (folder for folder in folders if not folder.done):
         resumes = folder.checkpoint.exists() and not without_checkpoints
-        if resumes or _lineages(store, [folder]) & done:
+        if resumes or behind(store, [folder.id]) & done:
             waiting.add(folder.id)
-    return _lineages(store, [folder for folder in folders if folder.id in waiting]) | waiting
-
-
-def _lineages(store: Store, folders: Sequence[StageFolder]) -> set[str]:
-    return {config.id for folder in folders for config in lineage(store, folder.config())}
+    return behind(store, waiting)
 
 
 def _files(root: Path, *names: str) -> list[Path]:

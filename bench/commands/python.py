@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from bench import registry
 from bench.commands import compare as comparing
+from bench.commands import pack, remove, stored_runs, unpack
 from bench.commands import score as scoring
 from bench.commands import train as training
 from bench.errors import BenchError, unknown
@@ -20,6 +21,7 @@ from bench.planning.selection import Selection
 from bench.report import tables
 from bench.report.choice import Choice, split_names
 from bench.report.differences import Comparison
+from bench.schedule import queue
 from bench.schema.records import Entry
 from bench.store import Store
 from bench.support.files import results_folder
@@ -47,9 +49,10 @@ class Options(TypedDict, total=False):
     precision: str
 
 
-def train(method: str, *, dry_run: bool = False, **options: Unpack[Options]) -> list[Entry]:
+def train(method: str, *, init: str | None = None, dry_run: bool = False, **options: Unpack[Options]) -> list[Entry]:
     """Train or resume every stage that the method needs, score it, and return its entry in each benchmark."""
-    return training.train(*_begin(options), method, dry_run)
+    session, selection = _begin(options)
+    return training.train(session, runs.with_init(session.registry, method, selection, init), method, dry_run)
 
 
 def compare(
@@ -137,6 +140,27 @@ def load(method: str, *, run: str | None = None, full_resolution: bool = False, 
         use = DepthUse("the photos that the model is called with", has_depth=lambda: True, are_files=False)
         model.config = choice.config.model_copy(update={"depth": depth_for(session, choice, use)})
     return model
+
+
+def list_runs(*, results: str | Path | None = None) -> list[stored_runs.StoredRun]:
+    """The store's runs, finished or not, oldest first."""
+    store = Store(results_folder(results))
+    return stored_runs.stored_runs(store, queue.submitted(store))
+
+
+def remove_run(run: str, *, results: str | Path | None = None) -> None:
+    """Take a run out of the store and the tables, without asking. Stages that other runs use stay."""
+    remove.remove(Session(results_folder(results)), run, yes=True)
+
+
+def pack_run(run: str, file: str | Path, *, overwrite: bool = False, results: str | Path | None = None) -> None:
+    """Write a finished run, with its scores and the stages that it needs, as one zip file."""
+    pack.pack(Store(results_folder(results)), run, Path(file).expanduser(), overwrite)
+
+
+def unpack_run(file: str | Path, *, results: str | Path | None = None) -> str:
+    """Check a packed run, add it to the store, and return its id."""
+    return unpack.unpack(Store(results_folder(results)), Path(file).expanduser())
 
 
 def _begin(options: Options) -> tuple[Session, Selection]:

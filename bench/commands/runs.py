@@ -1,13 +1,15 @@
-"""`bench runs`: the stages in a store, and the stages and scores behind a table's rows."""
+"""`bench runs`: the runs in a store with their stages, and the stages and scores behind a table's rows."""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime
 
 import click
 
 from bench import registry
+from bench.commands.stored_runs import StoredRun, stored_runs
 from bench.schedule import queue
 from bench.store import Store
 from bench.support.console import notice
@@ -15,7 +17,7 @@ from bench.support.console import notice
 
 @dataclass(frozen=True)
 class StageState:
-    """One line of `bench runs`, under the names of its JSON."""
+    """One stage, under the names of the JSON of `bench runs`."""
 
     id: str
     stage: str
@@ -27,30 +29,42 @@ class StageState:
     methods: list[str]
     error: str | None
     job: str | None
+    runs: list[StoredRun]
 
     def line(self) -> str:
         progress = f"{self.step}/{self.steps}"
-        remark = self.error or (f"Slurm job {self.job}" if self.job else ", ".join(self.methods))
-        return f"{self.id}  {self.stage:<16} {self.status:<8} {progress:>13}  seed {self.seed}  {remark}"
+        remark = self.error or (f"Slurm job {self.job}" if self.job else "")
+        return f"{self.id}  {self.stage:<16} {self.status:<8} {progress:>13}  seed {self.seed}  {remark}".rstrip()
 
 
-def show_stages(store: Store, as_json: bool) -> None:
-    """Print the state of every stage."""
+def show_runs(store: Store, as_json: bool) -> None:
+    """Print every run with its stages. The JSON is a list of the stages, each with the runs that have it."""
     jobs = queue.submitted(store)
-    states = _states(store, jobs)
+    runs = stored_runs(store, jobs)
+    states = _states(store, jobs, runs)
     if as_json:
-        click.echo(json.dumps([asdict(state) for state in states], indent=2))
+        click.echo(json.dumps([asdict(state) for state in states], indent=2, default=datetime.isoformat))
         return
-    if not states:
+    if not states and not runs:
         notice(f"No runs in {store.root} yet. `bench compare` makes some.")
-    for state in states:
-        click.echo(state.line())
+    for line in _lines(runs, states):
+        click.echo(line)
     for key, job in jobs.items():
         if key.startswith("scores-"):
             notice(f"Slurm job {job} has yet to write the scores and tables. Its log: {queue.logs(store, key)}")
 
 
-def _states(store: Store, jobs: dict[str, str]) -> list[StageState]:
+def _lines(runs: Sequence[StoredRun], states: Sequence[StageState]) -> Iterator[str]:
+    """A line for each run, with its stages below it unless it is one finished stage. Then the stages of no run."""
+    by_id = {state.id: state for state in states}
+    for run in runs:
+        yield f"{run.id}  {run.status:<8} {run.date.astimezone():%Y-%m-%d %H:%M}  {run.description}"
+        if len(run.stages) > 1 or run.status != "done":
+            yield from (f"  {by_id[stage].line()}" for stage in run.stages if stage in by_id)
+    yield from (state.line() for state in states if not state.runs)
+
+
+def _states(store: Store, jobs: dict[str, str], runs: Sequence[StoredRun]) -> list[StageState]:
     methods: Mapping[str, set[str]] = defaultdict(set)
     for entry in store.entries():
         for stage in entry.stages:
@@ -71,6 +85,7 @@ def _states(store: Store, jobs: dict[str, str]) -> list[StageState]:
                 methods=sorted(methods[folder.id]),
                 error=why,
                 job=jobs.get(folder.id),
+                runs=[run for run in runs if folder.id in run.stages],
             )
         )
     return states

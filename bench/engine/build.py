@@ -8,17 +8,31 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from bench.api import Objective, Setup
+from bench.engine.origin import start_from
 from bench.errors import BenchError
 from bench.registry import plugin_code
 from bench.registry.extending import RESERVED
 from bench.schema.methods import IMPLIED_RECIPE
 from bench.schema.records import StageConfig
 from bench.store import Store
-from bench.support.files import atomic, file_digest
+from bench.support.files import atomic
 
 
 def build(config: StageConfig, store: Store | None = None, fresh: bool = True) -> Objective:
     """The objective before training. Without a store, the stages that it starts from are untrained too."""
+    objective, inputs = _construct(config, store, fresh)
+    if store and config.init:
+        start_from(objective, inputs, config, store)
+    return objective
+
+
+def check_origin(config: StageConfig, store: Store) -> None:
+    """Refuse an origin whose networks do not fit the stage. Its inputs need not be trained yet."""
+    start_from(*_construct(config, None, fresh=False), config, store)
+
+
+def _construct(config: StageConfig, store: Store | None, fresh: bool) -> tuple[Objective, dict[str, torch.nn.Module]]:
+    """A new objective, and the inputs that it was given."""
     parents = {given.stage.id: given.stage for given in config.inputs.values()}
     built = {key: load(parent, store) if store else build(parent, fresh=False) for key, parent in parents.items()}
     inputs = {argument: built[given.stage.id].get_submodule(given.module) for argument, given in config.inputs.items()}
@@ -31,7 +45,7 @@ def build(config: StageConfig, store: Store | None = None, fresh: bool = True) -
     except TypeError as error:
         raise BenchError(f"The stage '{config.name}' cannot be built from {config.objective}: {error}") from error
     torch.default_generator.manual_seed(config.seed)
-    return kind(setup, **inputs, **config.params)
+    return kind(setup, **inputs, **config.params), inputs
 
 
 def _check_reserved(config: StageConfig, signature: inspect.Signature) -> None:
@@ -49,12 +63,10 @@ def _check_reserved(config: StageConfig, signature: inspect.Signature) -> None:
 def load(config: StageConfig, store: Store) -> Objective:
     """A finished stage's objective. Its weights file is complete, so its parents' are not needed."""
     folder = store.folder(config)
-    remedy = f"Restore it from a copy, or delete {folder.path} to train the stage again."
-    if not folder.weights.exists() or file_digest(folder.weights) != folder.run().weights_sha256:
-        raise BenchError(f"{folder.weights} is missing or has changed since training. {remedy}")
+    weights = folder.checked_weights()
     objective = build(config, fresh=False)
     try:
-        objective.load_state_dict(load_file(folder.weights))
+        objective.load_state_dict(load_file(weights))
     except RuntimeError as error:
         raise BenchError(f"{folder.weights} does not fit today's {config.objective}: {error}") from error
     return objective

@@ -20,7 +20,7 @@ from bench.support.files import cache_folder
 
 
 def prepare(session: Session, plans: Sequence[Plan]) -> None:
-    """Fill the cache for the stages still to train, and read their tests' files."""
+    """Fill the cache for the stages still to train, read their tests' files, and record their runs as started."""
     for job in (job for plan in plans for job in plan.jobs):
         session.store.folder(job.config).restore_config(job.config)
     pending = training.pending(session, plans)
@@ -29,6 +29,9 @@ def prepare(session: Session, plans: Sequence[Plan]) -> None:
     tests = [test for plan in plans if pending.keys() & set(plan.entry.stages) for test in plan.tests]
     for field, frames in _to_read(session, tests):
         _check_readable(frames, field)
+    for plan in plans:
+        if pending.keys() & set(plan.entry.stages):
+            session.store.start(plan.entry)
 
 
 def _fill_cache(jobs: Sequence[Job]) -> None:

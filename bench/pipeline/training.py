@@ -93,11 +93,14 @@ def _seconds_left(session: Session, config: StageConfig, paces: dict[str, float]
 
     A login node rehearses on its CPU, which finds faults and fetches pretrained weights, but tells no time.
     """
+    from bench.engine.build import check_origin
     from bench.engine.device import Device
     from bench.engine.rehearsal import seconds_per_step
 
     key = config.identify(seed=0)
     if key not in paces:
+        if config.init:
+            check_origin(config, session.store)
         paces[key] = seconds_per_step(config, Device.choose("cpu") if session.on_slurm else session.device)
     return 0 if session.on_slurm else paces[key] * (config.steps - session.store.folder(config).step())
 

@@ -15,14 +15,14 @@ from bench.data.labels import in_classes
 from bench.data.overlap import require_two_domains
 from bench.data.pairs import disjoint
 from bench.errors import BenchError
-from bench.planning import depth_maps, depth_sources, test_sets
+from bench.planning import depth_maps, depth_sources, origins, test_sets
 from bench.planning.depth_sources import NONE, DepthUse
 from bench.planning.domains import Domains
 from bench.planning.test_sets import TestSet
 from bench.registry import Registry, lookup, settings
 from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, Classes
 from bench.schema.methods import Domain, Method, Recipe, Settings, Stage, Variant
-from bench.schema.records import DataRef, DepthSource, Entry, Input, Reads, StageConfig
+from bench.schema.records import DataRef, DepthSource, Entry, Input, Origin, Reads, StageConfig
 from bench.store import Store
 from bench.support.files import digest
 
@@ -87,6 +87,7 @@ def _with_settings(registry: Registry, task: str, paired: bool, request: Request
     replaces = "translator" in request.settings and not any("translator" in stage.params for stage in declared)
     given = {key: value for key, value in request.settings.items() if key != "translator" or not replaces}
     before = stages_of(registry, task, paired, request)
+    given = {key: value for key, value in given.items() if key not in origins.settable(before)}
     stages, changed = settings.apply(before, given)
     if replaces:
         translator = registry.method_name(str(request.settings["translator"]))
@@ -115,18 +116,23 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
             f"On this data {method.label} can make only {variant.weather}, and the weather of "
             f"'{domains.dataset('target').name}' is {domains.weather}. Choose another method or target."
         )
+    starts, shown = origins.resolve(store, domains, stages, request.settings)
+    changed = dict(sorted({**changed, **shown}.items())) if shown else changed
     jobs: dict[str, Job] = {}
     for name, stage in stages.items():
         jobs[name] = _job(store, domains, request, name, stage, jobs, name == list(stages)[-1])
+        jobs[name] = _starting_from(jobs[name], starts.get(name))
     last = jobs[name].config
     tests = [
         _checked(domains, test, list(jobs.values())) for test in test_sets.choose(domains, request.test, last.classes)
     ]
+    tests = [origins.checked(store, domains, test, starts.values()) for test in tests] if starts else tests
 
     read = {domain for job in jobs.values() for domain in job.frames}
     data = {domain: domains.reference(domain, domain in read) for domain in domains.specs}
     configs = [job.config for job in jobs.values()]
     entry = _entry(store, method, variant, domains.task, request, changed, configs, data)
+    entry = origins.with_supervision(entry, starts.values())
     return Plan(entry, list(jobs.values()), tests, [domains.dataset("source")] if "source" in read else [])
 
 
@@ -226,6 +232,10 @@ def _job(
         camera=domains.camera("source") if stage.camera else KITTI_CAMERA,
     )
     return Job(config, frames)
+
+
+def _starting_from(job: Job, origin: Origin | None) -> Job:
+    return replace(job, config=job.config.model_copy(update={"init": origin})) if origin else job
 
 
 def _classes(domains: Domains, stage: Stage, fields: Mapping[Domain, list[str]], last: bool) -> Classes:

@@ -1,13 +1,13 @@
 """From a method's name and the user's options to a finished run. It needs neither the training data nor torch."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from bench.errors import BenchError
-from bench.planning import picker
+from bench.planning import origins, picker
 from bench.planning.depth_sources import NONE
 from bench.planning.plan import Request, plan_untrained
 from bench.planning.selection import Selection, named_rows, require_known, settings_among, split_name, task_of
@@ -15,7 +15,6 @@ from bench.planning.workspace import Workspace
 from bench.registry import Registry, settings
 from bench.schema.methods import Stage
 from bench.schema.records import DataRef, Entry, StageConfig
-from bench.store import Store
 
 ANY_SEED = -1
 """As a selection's seed, where the user gave none."""
@@ -82,13 +81,18 @@ def config_of(workspace: Workspace, entry: Entry) -> StageConfig:
     return _untrained(workspace, entry.method, entry.task, selection)[1]
 
 
-def lineage(store: Store, config: StageConfig) -> Iterator[StageConfig]:
-    """A stage and all that went into it: the stages that it starts from, and the stored runs that give it depth."""
-    yield config
-    if config.depth and config.depth.kind == "run" and (folder := store.find(config.depth.spec)):
-        yield from lineage(store, folder.config())
-    for given in config.inputs.values():
-        yield from lineage(store, given.stage)
+def with_init(registry: Registry, method: str, selection: Selection, run: str | None) -> Selection:
+    """The selection with the setting that --init stands for."""
+    if run is None:
+        return selection
+    (row,) = named_rows(registry, [method], selection)
+    stages = registry.graph(row.method, row.task)
+    if not origins.settable(stages):
+        raise BenchError(f"{row.method} trains nothing, so it cannot start from a run. Leave out --init.")
+    key = origins.key_among(stages.values())
+    if selection.settings.get(key, run) != run:
+        raise BenchError(f"--init {run} and --set {key}={selection.settings[key]} name two runs. Keep one.")
+    return replace(selection, settings={**selection.settings, key: run})
 
 
 def trains_nothing(registry: Registry, method: str, task: str) -> bool:
@@ -153,6 +157,8 @@ def _trained_with(workspace: Workspace, entry: Entry, key: str, given: Mapping[s
     if key == "translator" and not any(key in stage.params for stage in declared):
         default = next((stage.settings[key] for stage in declared if key in stage.settings), None)
         return workspace.registry.method_name(str(given[key])) == entry.settings.get(key, default)
+    if key in origins.settable(workspace.registry.graph(entry.method, entry.task)):
+        return given[key] == entry.settings.get(key)
     stage_name, _, own = key.rpartition(".")
     checks = []
     for config in (folder.config() for run in entry.stages if (folder := workspace.store.find(run))):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import JsonValue
 
 from bench.errors import BenchError
+from bench.planning import origins
 from bench.planning.domains import Domains
 from bench.planning.plan import Plan, Request, is_paired, plan, stages_of, variant_of
 from bench.planning.workspace import Workspace
@@ -174,7 +175,9 @@ def _swept(domains: Domains, request: Request) -> tuple[set[str], list[Settings]
         one.get("translator"): stages_of(domains.registry, domains.task, paired, replace(request, settings=one))
         for one in translators
     }
-    keys = {translator: settings.settable(stages) for translator, stages in graphs.items()}
+    keys = {
+        translator: {*settings.settable(stages), *origins.settable(stages)} for translator, stages in graphs.items()
+    }
     known = {key for own in keys.values() for key in own}
     stages = [stage for graph in graphs.values() for stage in graph.values()]
     lists = {key for stage in stages for key in settings.keys_of(stage) if settings.is_list(stage, key)}

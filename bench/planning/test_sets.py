@@ -78,7 +78,7 @@ def choose(domains: Domains, given: str | None, classes: Classes | None) -> list
                 f"'{test.dataset.name}' has no class that the model predicts: {some(test.classes)} against "
                 f"{some(classes)}. Classes are matched by name, so spell them alike in classes.txt."
             )
-    return [replace(test, seen=_seen(domains, test)) for test in tests]
+    return [replace(test, seen=seen_frames(domains, test)) for test in tests]
 
 
 def benchmarks_for(domains: Domains, spec: str, classes: Classes | None) -> list[str]:
@@ -169,7 +169,7 @@ def _own_twins(domains: Domains, spec: str, frames: Sequence[Frame]) -> list[Fra
     return [] if twins[0].fields["image"].files == frames[0].fields["image"].files else twins
 
 
-def _seen(domains: Domains, test: TestSet) -> tuple[str, ...] | None:
+def seen_frames(domains: Domains, test: TestSet) -> tuple[str, ...] | None:
     """The test frames from training drives. A domain counts even if it is not read, so that all methods share them."""
     if is_demo(test.data.spec) or not any(frame.taken_from for frame in test.frames):
         return None

@@ -59,6 +59,19 @@ class Input(Model):
     module: str = ""
 
 
+class Origin(Model):
+    """The stored run whose weights a stage starts from. The rest of it is kept here, since the run may be removed."""
+
+    stage: str
+    """The id of the stage that has the weights. It alone is part of the ids of the stages that start from it."""
+    run: str
+    supervision: str
+    task: Name
+    data: dict[Domain, DataRef]
+    seen: tuple[str, ...] = ()
+    """The frames of its test sets that are from drives of its training data."""
+
+
 class StageConfig(Model):
     """All that one stage computes from, so equal stages have equal ids: `config.json`."""
 
@@ -79,6 +92,7 @@ class StageConfig(Model):
     """Those of the labels that it reads, and of the logits that it predicts."""
     camera: Camera = KITTI_CAMERA
     """The source's, if its training reads that."""
+    init: Origin | None = None
 
     @cached_property
     def id(self) -> str:
@@ -87,9 +101,11 @@ class StageConfig(Model):
     def identify(self, seed: int) -> str:
         """The id that the stage would have if it and its ancestors had this seed."""
         inputs = {argument: [given.stage.identify(seed), given.module] for argument, given in self.inputs.items()}
-        own = self.model_dump(mode="json", exclude={"format", "name", "seed", "inputs", "depth", "kind"})
+        own = self.model_dump(mode="json", exclude={"format", "name", "seed", "inputs", "depth", "kind", "init"})
         own = without(own, {"classes": list(KITTI_CLASSES), "camera": list(KITTI_CAMERA)})
         own["recipe"] = without(own["recipe"], IMPLIED_RECIPE)
+        if self.init:
+            own["init"] = self.init.stage
         return digest([own, seed, inputs, self.depth and self.depth.id])
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -162,6 +178,10 @@ class Entry(Record):
         return digest(
             self.model_dump(mode="json", exclude={"created", "format", "code", "seen", "unseen_only", "scores"})
         )
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.method}-{self.id}.json"
 
 
 class Score(Record):

@@ -12,7 +12,7 @@ from bench.data.fingerprint import field_digests, fingerprint, photo_digests
 from bench.data.splits import SPLITS
 from bench.errors import BenchError
 from bench.pipeline.session import Session
-from bench.planning import runs
+from bench.planning.lineage import lineage
 from bench.schema.methods import Domain
 from bench.schema.records import Entry
 from bench.scoring import has
@@ -60,7 +60,7 @@ def _trained_on(session: Session, choice: Choice, footage: Footage) -> tuple[set
     trained: set[str] = set()
     unrecorded: dict[tuple[str, Domain], Entry] = {}
     entries = [*session.store.entries(), choice.entry]
-    for config in (config for config in runs.lineage(session.store, choice.config) if config.reads):
+    for config in (config for config in lineage(session.store, choice.config) if config.reads):
         record = session.store.folder(config).trained_on
         if record.exists():
             trained.update(record.read_text(encoding="utf-8").split())

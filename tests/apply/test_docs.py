@@ -131,7 +131,10 @@ def parse(line):
     """Raises click's error for an unknown command or option, a wrong value, or a missing or surplus argument."""
     command, rest = main, shlex.split(line, comments=True)[1:]
     while isinstance(command, click.Group):
-        _, (name, *rest), _ = command.make_parser(click.Context(command)).parse_args(rest)
+        _, rest, _ = command.make_parser(click.Context(command)).parse_args(rest)
+        if command.invoke_without_command and not rest:
+            return
+        name, *rest = rest
         command = command.commands[name]
     command.make_context(command.name, rest)
 
