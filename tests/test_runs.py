@@ -365,12 +365,11 @@ def renamed_entry(members):
 def undeclared(members):
     name = next(name for name in members if name.startswith("stages/task-") and name.endswith("config.json"))
     config = StageConfig.model_validate_json(members[name]).model_copy(update={"objective": "builtins:print"})
-    members[name], folder = config.model_dump_json(), name.removesuffix("config.json")
-    members.update({key.replace(folder, f"stages/task-{config.id}/"): members[key] for key in list(members)})
-    members[name] = config.model_copy(update={"objective": ORIGINAL}).model_dump_json()
+    old, new = name.removesuffix("config.json"), f"stages/task-{config.id}/"
+    members.update({key.replace(old, new): members[key] for key in list(members)})
+    members[f"{new}config.json"] = config.model_dump_json()
 
 
-ORIGINAL = "bench_plugins.adaptation.supervised:Supervised"
 DAMAGE = {
     "up": (lambda members: members.update({"../outside": "x"}), "no file of a run"),
     "absolute": (lambda members: members.update({"/entries/a-000000000000.json": "x"}), "no file of a run"),

@@ -98,11 +98,15 @@ def score(
     where = {"test": _text(test), "target": _text(target), "estimator": estimator, "preset": preset}
     path = Path(predictions)
     return scoring.score(
-<<<<<<< HEAD
-        results_folder(results), table, path, form, cap=cap, protocol=protocol, all_protocols=False, **where
-=======
-        _results(results), table, path, form, cap=cap, protocol=protocol, all_protocols=False, label=label, **where
->>>>>>> h-report
+        results_folder(results),
+        table,
+        path,
+        form,
+        cap=cap,
+        protocol=protocol,
+        all_protocols=False,
+        label=label,
+        **where,
     )[0]
 
 
