@@ -380,6 +380,7 @@ DAMAGE = {
     "no score": (dropped("scores/"), "disagree on the score"),
     "config": (edited("config.json", seed=5), "is that of"),
     "schema": (edited("summary.json", metrics="good"), "summary.json is damaged. Nothing"),
+    "date": (edited("run.json", created="2026-01-01T00:00:00"), "no time zone"),
     "newer": (edited("run.json", format=99), "Upgrade bench"),
     "entry": (renamed_entry, "has changed since"),
     "weights": (other_weights, "not those that it was trained to"),

@@ -92,6 +92,8 @@ def _checked_stage(folder: StageFolder) -> StageConfig:
         raise Unsound(f"the config of {name} is that of {config.name}-{config.id}")
     if "format" not in config.model_fields_set or config.format != FORMAT:
         raise Unsound(f"the config of {name} is not of format {FORMAT}")
+    if run.created.tzinfo is None:
+        raise Unsound(f"the date of {name} has no time zone")
     if not folder.weights.exists() or file_digest(folder.weights) != run.weights_sha256:
         raise Unsound(f"the weights of {name} are missing, or are not those that it was trained to")
     try:
@@ -157,6 +159,8 @@ def _check_score(packed: Store, config: StageConfig, score_id: str) -> None:
     score, weights = read_record(Score, folder / "summary.json"), packed.folder(config).run().weights_sha256
     if (score.stage, score.id, score.details.get("weights_sha256", weights)) != (config.id, score_id, weights):
         raise Unsound(f"the score {score_id} is not one of the stage {config.id}")
+    if score.created.tzinfo is None:
+        raise Unsound(f"the date of the score {score_id} has no time zone")
     if (gallery := pictures.location(packed, score)).exists():
         with ZipFile(gallery) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_OTHER_BYTES:

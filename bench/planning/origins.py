@@ -35,10 +35,6 @@ def settable(stages: Mapping[str, Stage]) -> dict[str, str]:
     return {key: training[-1]} | {f"{name}.{key}": name for name in training} if training else {}
 
 
-def is_key(key: str) -> bool:
-    return key.rpartition(".")[2].removeprefix(CORE) == INIT
-
-
 def resolve(
     store: Store, domains: Domains, stages: Mapping[str, Stage], given: Mapping[str, JsonValue]
 ) -> tuple[dict[str, Origin], dict[str, str]]:
@@ -62,7 +58,7 @@ def _origin(store: Store, domains: Domains, stage: str, value: str) -> Origin:
     if not found:
         return _removed(store, stage, value)
     # A run from scratch goes first, so that a method's name means the same when the command is repeated.
-    entry = picker.pick(found, tasks, "its id", lambda entry: not any(map(is_key, entry.settings)))
+    entry = picker.pick(found, tasks, "its id", lambda entry: _from_scratch(store, entry))
     seen = {name for other in finished if other.stages[-1] == entry.stages[-1] for name in other.seen or ()}
     return Origin(
         run=entry.stages[-1],
@@ -72,6 +68,10 @@ def _origin(store: Store, domains: Domains, stage: str, value: str) -> Origin:
         data=entry.data,
         seen=tuple(sorted(seen)),
     )
+
+
+def _from_scratch(store: Store, entry: Entry) -> bool:
+    return not any(config.init for config in stored_configs(store, entry.stages))
 
 
 def _label(domains: Domains, entry: Entry) -> str | None:

@@ -169,6 +169,7 @@ def _settings(stage: StageConfig) -> Settings:
         f"inputs.{name}": f"{given.stage.name}.{given.module}".rstrip(".") for name, given in stage.inputs.items()
     }
     own: Settings = {"objective": _objective(stage), "depth": stage.depth.label if stage.depth else None}
+    own["init"] = stage.init.run if stage.init else None
     return own | stage.recipe.model_dump(mode="json") | stage.params | reads | inputs
 
 
