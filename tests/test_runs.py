@@ -233,6 +233,13 @@ def test_removing_asks_first_and_takes_only_the_run(bench, results, ids):
     assert [line for line in written if line.startswith("measured") and "cyclegan" in line] == []
 
 
+def test_the_report_loses_a_removed_run(bench, results, ids):
+    bench("report")
+    assert ids["styled"] in (results / "report/index.html").read_text()
+    api.remove_run(ids["styled"], results=results)
+    assert ids["styled"] not in (results / "report/index.html").read_text()
+
+
 def test_an_origin_s_weights_stay_until_the_last_run_that_uses_them_goes(bench, results, ids):
     assert "stays" in bench("runs", "remove", ids["origin"], "--yes").stderr
     assert set(rows(results).index) == {"grl", "cyclegan"}

@@ -91,7 +91,7 @@ def _entry_members(store: Store, entry: Entry) -> Members:
     scores = store.scores(entry)
     current = entry.model_copy(update={"format": FORMAT, "scores": tuple(score.id for score in scores)})
     paths = [store.score_folder(score.stage, score.id) / name for score in scores for name in SCORE_FILES]
-    codes = {code for record in (entry, *scores) for code in record.code.values()}
+    codes = {*entry.code.values(), *(code for score in scores for code in score.code.values())}
     paths += [note for note in store.root.glob("code/[!.]*") if note.read_text(encoding="utf-8") in codes]
     files: Members = {path.relative_to(store.root).as_posix(): path for path in paths if path.exists()}
     return files | {f"entries/{entry.file_name}": current}

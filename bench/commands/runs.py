@@ -58,7 +58,7 @@ def _lines(runs: Sequence[StoredRun], states: Sequence[StageState]) -> Iterator[
     """A line for each run, with its stages below it unless it is one finished stage. Then the stages of no run."""
     by_id = {state.id: state for state in states}
     for run in runs:
-        yield f"{run.id}  {run.status:<8} {run.date.astimezone():%Y-%m-%d %H:%M}  {run.description}"
+        yield f"{run.id}  {run.method:<16} {run.status:<8} {run.date.astimezone():%Y-%m-%d %H:%M}  {run.description}"
         if len(run.stages) > 1 or run.status != "done":
             yield from (f"  {by_id[stage].line()}" for stage in run.stages if stage in by_id)
     yield from (state.line() for state in states if not state.runs)
