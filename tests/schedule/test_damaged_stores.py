@@ -121,4 +121,4 @@ def test_a_read_only_store_opens_and_shows_what_runs(stage, results):
     states = {line.split()[0]: line.split()[2] for line in lines[:4]}
     assert states == {stage.id: "done", running.id: "running", stopped.id: "stopped", never_started.id: "stopped"}
     assert any(line.startswith("measured") for line in lines) and lines[-2] == "(48, 160)"
-    assert str(results) in lines[-1] and "must be writable" in lines[-1]
+    assert str(results) in lines[-1] and "If the store is read-only" in lines[-1]
