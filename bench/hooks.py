@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pluggy
 
@@ -16,5 +17,5 @@ def bench_registry() -> Sequence[Path]:
 
 
 @hookspec
-def bench_event(event: str, folder: Path, values: Mapping[str, float]) -> None:
-    """Observe the stage that trains in `folder`: `start`, `log` (the step and its mean losses) and `finish`."""
+def bench_event(event: str, folder: Path, values: Mapping[str, float], settings: Mapping[str, Any]) -> None:
+    """Observe the stage that trains in `folder`: `start`, `log`, `preview`, `finish` and `score`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from bench.commands import head_to_head
+from bench.commands import head_to_head, sweep
 from bench.data.catalog import is_demo
 from bench.errors import BenchError
 from bench.pipeline import evaluation, experiments, publishing, training
@@ -42,6 +42,7 @@ def compare(
         session, with_controls(session.registry, rows) if options.controls else rows, selection, options.seeds
     )
     _check_protocol(session, chosen, options.protocol)
+    chosen = sweep.candidates(chosen) if options.best_on_validation else chosen
     sides = head_to_head.gather(session, named, chosen, selection, options)
 
     if chosen:
@@ -52,6 +53,17 @@ def compare(
                 return []
             prepare(session, chosen)
             notice(f"Experiment file: {experiments.store(session, selection, options, chosen)}")
+            if options.best_on_validation:
+                if session.on_slurm and training.pending(session, chosen):
+                    slurm.submit(session, sweep.unscored(chosen), options.table, parameters)
+                    notice("When the jobs have ended, the same command chooses the winner and scores it.")
+                    return []
+                for result in local.carry_out(session, sweep.unscored(chosen), workers, seconds, keep_going=True):
+                    if result.failure:
+                        notice(f"Failed: {result.failure}")
+                chosen = sweep.winners(session.store, chosen)
+                kept = {plan.entry.id for plan in chosen}
+                sides = [side for side in sides if not isinstance(side, Plan) or side.entry.id in kept]
             if session.on_slurm and not training.complete(session, chosen):
                 evaluation.fetch_networks(session, [test for plan in chosen for test in plan.tests])
                 slurm.submit(session, chosen, options.table, parameters)

@@ -35,7 +35,7 @@ class Monitor:
         self.emit("start", {"step": start.step})
 
     def emit(self, event: str, values: Mapping[str, float]) -> None:
-        discovery.emit(event, self.folder.path, values)
+        discovery.emit(event, self.folder.path, values, self.config.settings())
 
     def add(self, losses: Mapping[str, Tensor], position: Position, rate: float, validated: Validated | None) -> None:
         """Losses add up on the device. They are fetched twice a second at first, and later once a minute."""

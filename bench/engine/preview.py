@@ -19,17 +19,18 @@ from bench.support.files import atomic
 SAMPLES = 4
 
 
-def preview(objective: Objective, feed: Feed, path: Path, ranks: Ranks) -> None:
-    """Save the first training images of each domain, each beside what the objective now makes of it."""
+def preview(objective: Objective, feed: Feed, path: Path, ranks: Ranks) -> bool:
+    """Save the first training images of each domain, each beside what the objective now makes of it, if it can."""
     if type(objective).predict is Objective.predict:
-        return
+        return False
     try:
         columns = _columns(Predictor(feed.config, objective), feed, ranks)
     except WrongKind as error:  # an earlier stage of a method may predict anything
         notice_once(f"There is no preview. {error}")
-        return
+        return False
     with atomic(path) as partial:
         Image.fromarray(np.concatenate(columns, axis=1)).save(partial)
+    return True
 
 
 def _columns(predictor: Predictor, feed: Feed, ranks: Ranks) -> list[np.ndarray]:

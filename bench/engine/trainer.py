@@ -135,7 +135,8 @@ def _loop(
                     raise SystemExit(128 + stop)
                 if monitor:
                     with stepper.scored():
-                        preview(stepper.objective, feed, folder.path / "preview.png", ranks)
+                        if preview(stepper.objective, feed, folder.path / "preview.png", ranks):
+                            monitor.emit("preview", {"step": position.step})
                 next_save = position.seconds + max(
                     CHECKPOINT_SECONDS, CHECKPOINT_SPACING * (time.monotonic() - started)
                 )

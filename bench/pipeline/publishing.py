@@ -34,10 +34,10 @@ def show(session: Session, entries: Sequence[Entry]) -> None:
     for name in dict.fromkeys(filter(None, names)):
         sheet = tables.build(session.registry, session.store, name, repeats=False)
         click.echo("\n".join(summary.beside_the_best(sheet, [entry.id for entry in entries])))
-    _write_tables(session)
+    write_tables(session)
 
 
-def _write_tables(session: Session) -> None:
+def write_tables(session: Session) -> None:
     store = Snapshot(session.store.root)
     for name in session.registry.tables:
         tables.write(session.registry, store, name)
@@ -68,7 +68,7 @@ def conclude(
         for sheet in (sheet for name, sheet in zip(names, sheets, strict=True) if name in first):
             click.echo("\n".join(["", *summary.leaders(sheet, entries)]))
         notice(f"\nEvery row and column: bench table {' | '.join(names)}")
-    _write_tables(session)
+    write_tables(session)
     notice(f"CSV and LaTeX tables: {session.store.root / 'tables'}")
     notice(f"Report: {refresh(session)}")
     if failures:

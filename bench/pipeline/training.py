@@ -11,6 +11,7 @@ from bench.pipeline.session import Session
 from bench.planning.graph import chains
 from bench.planning.plan import Job, Plan
 from bench.planning.remarks import remarks
+from bench.registry import discovery
 from bench.schema.records import Entry, StageConfig
 from bench.support.console import duration, notice
 from bench.support.files import cache_folder
@@ -93,11 +94,14 @@ def _seconds_left(session: Session, config: StageConfig, paces: dict[str, float]
 
     A login node rehearses on its CPU, which finds faults and fetches pretrained weights, but tells no time.
     """
+    from bench.engine.build import check_origin
     from bench.engine.device import Device
     from bench.engine.rehearsal import seconds_per_step
 
     key = config.identify(seed=0)
     if key not in paces:
+        if config.init:
+            check_origin(config, session.store)
         paces[key] = seconds_per_step(config, Device.choose("cpu") if session.on_slurm else session.device)
     return 0 if session.on_slurm else paces[key] * (config.steps - session.store.folder(config).step())
 
@@ -112,12 +116,28 @@ def _cache_bytes(jobs: Sequence[Job]) -> int:
 
 def score(session: Session, plan: Plan, keep_going: bool) -> PlanResult:
     """Score a plan whose stages are done. With `keep_going`, an error becomes its failure."""
+    config = plan.jobs[-1].config
     try:
-        return PlanResult(plan, evaluation.enter(session, plan.entry, plan.jobs[-1].config, plan.tests))
+        fresh = not all(evaluation.is_scored(session, config, test) for test in plan.tests)
+        entries = evaluation.enter(session, plan.entry, config, plan.tests)
     except Exception as error:
         if not keep_going:
             raise
         return PlanResult(plan, failure=reason(error))
+    if fresh:
+        _log_scores(session, config, entries)
+    return PlanResult(plan, entries)
+
+
+def _log_scores(session: Session, config: StageConfig, entries: Sequence[Entry]) -> None:
+    """Tell the loggers of the scores that tables show first: of each benchmark's first part, protocol and cap."""
+    values: dict[str, float] = {"step": config.steps}
+    for entry in reversed(entries):
+        for score in session.store.scores(entry)[:1]:
+            values |= {f"{entry.benchmark}/{name}": one for name, one in score.metrics.items() if one is not None}
+    about = entries[0].model_dump(mode="json", include={"method", "ablation", "task", "preset", "supervision"})
+    data = {str(domain): one.name for domain, one in entries[0].data.items()}
+    discovery.emit("score", session.store.folder(config).path, values, config.settings() | about | data)
 
 
 def complete(session: Session, plans: Sequence[Plan]) -> bool:

@@ -11,6 +11,9 @@ def remarks(plan: Plan) -> Iterator[str]:
     if not plan.tests:
         yield "The data has no test labels, so this will not be scored. --test names a dataset that has."
     config = plan.jobs[-1].config
+    for check in (job.config.validation for job in plan.jobs):
+        if check:
+            yield f"Validated by {check.metric} on {check.reads.frames:,} frames that are neither trained nor tested on."
     if config.kind == "classes":
         for dataset in (*plan.labelled, *(test.dataset for test in plan.tests)):
             if dataset.classes_assumed:

@@ -190,12 +190,12 @@ def check_apart(frames: Sequence[Frame], test: TestSet) -> None:
         )
 
 
-def supervision(configs: Sequence[StageConfig]) -> str:
-    """What a row's supervision gains where the best weights were chosen on something that the method never reads."""
+def supervision(configs: Sequence[StageConfig], swept: bool = False) -> str:
+    """What a row's supervision gains where its weights, or if `swept` its settings, were chosen on more than it reads."""
     read = {(domain, name) for config in configs for domain, reads in config.reads.items() for name in reads.fields}
     used = []
     for config in configs:
-        if config.validation is None or config.recipe.keep != "best":
+        if config.validation is None or not (swept or config.recipe.keep == "best"):
             continue
         fields, on = config.validation.reads.fields, config.recipe.validate_on
         if "pair" in fields:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from typing import Any
 
 import pluggy
 
@@ -58,10 +59,10 @@ def callers(hook: str) -> dict[str, pluggy.HookCaller]:
     return {name: manager.subset_hook_caller(hook, manager.get_plugins() - {plugin}) for name, plugin in found.items()}
 
 
-def emit(event: str, folder: Path, values: Mapping[str, float]) -> None:
+def emit(event: str, folder: Path, values: Mapping[str, float], settings: Mapping[str, Any]) -> None:
     """Tell each logger of a training event, in pluggy's order. One that fails does not stop the training."""
     for name, call in reversed(callers("bench_event").items()):
         try:
-            call(event=event, folder=folder, values=dict(values))
+            call(event=event, folder=folder, values=dict(values), settings=dict(settings))
         except (Exception, SystemExit) as error:
             notice_once(f"Training goes on, but the logger of the plugin '{name}' failed: {error!r}")

@@ -10,7 +10,7 @@ def applied_settings(config: StageConfig) -> Settings:
     """The trainer's settings, defaults included, then the objective's."""
     recipe = config.recipe.model_dump(mode="json")
     recipe["test_size"] = recipe["test_size"] or recipe["size"]
-    idle = _idle(recipe, config.params)
+    idle = _idle(recipe, config.params) | config.recipe.idle().keys()
     kept = [key for key in recipe if key not in idle] if config.steps else WITHOUT_TRAINING
     params = {key: value for key, value in config.params.items() if key in recipe or key not in idle}
     # An objective's setting may have the name of one of the trainer's.
@@ -23,9 +23,6 @@ def _idle(recipe: Settings, params: Settings) -> set[str]:
     conditions = {
         ("epochs", "epoch"): True,  # planning turns them into steps
         ("pretrained",): params.get("backbone") == "unet",  # which has no published weights
-        ("sgd_momentum",): recipe.get("optimiser") != "sgd",
-        ("poly_power",): recipe.get("schedule") != "poly",
-        ("hold", "halve_at"): recipe.get("schedule") is not None,
         ("validate_on", "keep"): not recipe.get("validate_every"),
     }
     return {key for keys, idle in conditions.items() if idle for key in keys}

@@ -14,6 +14,7 @@ from bench.pipeline.session import Session
 from bench.pipeline.training import reason
 from bench.planning.graph import Graph
 from bench.planning.plan import Job
+from bench.planning.validation import VAL
 from bench.schedule import in_worker
 from bench.schedule.packing import pack
 from bench.schedule.placement import Placement
@@ -98,7 +99,8 @@ class Pool:
         name = f"{job.config.name}-{job.config.id}"
         if name not in bars:
             bars[name] = progress.add_task(name, total=job.config.steps, completed=int(line["step"]), detail="")
-        losses = [f"{loss} {mean:.3g}" for loss, mean in line.items() if loss not in ("step", "seconds")]
+        validated = {name: value for past in history for name, value in past.items() if name.startswith(VAL)}
+        losses = [f"{loss} {mean:.3g}" for loss, mean in (validated | line).items() if loss not in ("step", "seconds")]
         progress.update(bars[name], completed=line["step"], detail="  ".join(losses[:2]))
 
     def _dispatch(self) -> None:

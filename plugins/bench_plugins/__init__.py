@@ -1,10 +1,11 @@
 """The built-in methods. They use only what an outside plugin may use."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from bench.hooks import hookimpl
+from bench_plugins import loggers
 
 
 @hookimpl
@@ -18,8 +19,5 @@ def bench_registry() -> list[Path]:
 
 
 @hookimpl
-def bench_event(event: str, folder: Path, values: Mapping[str, float]) -> None:
-    if os.environ.get("BENCH_TENSORBOARD") == "1":
-        from bench_plugins.tensorboard_log import record
-
-        record(event, folder, values)
+def bench_event(event: str, folder: Path, values: Mapping[str, float], settings: Mapping[str, Any]) -> None:
+    loggers.record(event, folder, values, settings)

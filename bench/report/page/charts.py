@@ -157,7 +157,7 @@ class Curve:
 
 
 def curves(stage: StageFolder) -> list[Curve]:
-    """One for each loss term. A long log is averaged in runs of lines."""
+    """One for each loss term, the learning rate and the validation. A long log is averaged in runs of lines."""
     history = stage.history()
     terms = dict.fromkeys(term for line in history for term in line if term not in ("step", "seconds"))
     return [curve(term, [(line["step"], line[term]) for line in history if term in line]) for term in terms]
