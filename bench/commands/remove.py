@@ -11,8 +11,6 @@ from bench.pipeline import publishing
 from bench.pipeline.session import Session
 from bench.planning import picker
 from bench.planning.lineage import behind
-from bench.report import tables
-from bench.report.contents import Snapshot
 from bench.schedule import queue
 from bench.schema.records import Entry
 from bench.store import ID, StageFolder, Store
@@ -88,8 +86,6 @@ def _republish(session: Session) -> None:
     """Write again what the store had made from its records."""
     root = session.store.root
     if (root / "tables").is_dir():
-        store = Snapshot(root)
-        for name in session.registry.tables:
-            tables.write(session.registry, store, name)
+        publishing.write_tables(session)
     if (root / "report").is_dir():
         publishing.refresh(session)

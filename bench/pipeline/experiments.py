@@ -67,9 +67,9 @@ def store(session: Session, selection: Selection, options: CompareOptions, plans
     """Write the file that repeats a command from any folder. The defaults that the plans share are spelt out."""
     chosen = asdict(selection) | options.model_dump()
     defaulted: dict[str, set[str]] = {domain: {plan.entry.data[domain].spec for plan in plans} for domain in DOMAINS}
-    for name, values in {"preset": {plan.entry.preset for plan in plans}, **defaulted}.items():
-        if len(values) == 1:
-            chosen[name] = values.pop()
+    for name, used in {"preset": {plan.entry.preset for plan in plans}, **defaulted}.items():
+        if len(used) == 1:
+            chosen[name] = used.pop()
     chosen |= {name: session.catalog.canonical(chosen[name]) for name in (*DOMAINS, "test") if chosen[name]}
     chosen["methods"] = [beside(Path.cwd(), name, session.registry.methods) for name in options.methods]
     chosen["list"] = options.list and beside(Path.cwd(), options.list)

@@ -13,7 +13,7 @@ def remarks(plan: Plan) -> Iterator[str]:
     config = plan.jobs[-1].config
     for check in (job.config.validation for job in plan.jobs):
         if check:
-            yield f"Validated by {check.metric} on {check.reads.frames:,} frames that are neither trained nor tested on."
+            yield f"Validated by {check.metric} on {check.reads.frames:,} frames that are held out."
     if config.kind == "classes":
         for dataset in (*plan.labelled, *(test.dataset for test in plan.tests)):
             if dataset.classes_assumed:

@@ -191,7 +191,7 @@ def check_apart(frames: Sequence[Frame], test: TestSet) -> None:
 
 
 def supervision(configs: Sequence[StageConfig], swept: bool = False) -> str:
-    """What a row's supervision gains where its weights, or if `swept` its settings, were chosen on more than it reads."""
+    """What a row's supervision gains if its weights, or if `swept` its settings, were chosen on more than it reads."""
     read = {(domain, name) for config in configs for domain, reads in config.reads.items() for name in reads.fields}
     used = []
     for config in configs:

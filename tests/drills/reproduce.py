@@ -1,4 +1,4 @@
-"""Run every command of docs/reproducing.md on datasets of full size, and check the tables that they write.
+"""Run the papers' commands of docs/reproducing.md on datasets of full size, and check the tables that they write.
 
     BENCH_TEST_DATA=SAMPLES python tests/drills/reproduce.py WORK
 
@@ -25,6 +25,7 @@ from typing import NamedTuple
 from full_downloads import eigen_list, lay_out
 
 from bench import registry
+from bench.pipeline import experiments
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs/reproducing.md"
 MARK = ".reproduce"  # in a work folder
@@ -69,10 +70,13 @@ class Rows(NamedTuple):
 
 
 def commands(manual, data):
-    """The arguments of each command in the manual's code blocks."""
-    blocks = re.findall(r"^```sh\n(.*?)^```", manual.read_text(), re.MULTILINE | re.DOTALL)
+    """The arguments of each command in the code blocks of the manual's two papers."""
+    papers = manual.read_text().partition("## The field's")[0]
+    blocks = re.findall(r"^```sh\n(.*?)^```", papers, re.MULTILINE | re.DOTALL)
     for line in "".join(blocks).replace("\\\n", " ").splitlines():
-        line = re.sub(r"depth=\S+", "depth=ground-plane", line.replace("--preset paper", "--preset drill"))
+        if line.startswith("bench run"):
+            guided = any("depth" in one.settings for one in experiments.read(experiments.find(line.split()[2])))
+            line += " --preset drill" + " --set depth=ground-plane" * guided
         if words := shlex.split(line, comments=True):
             assert words[0] == "bench", line
             yield [str(data / word.removeprefix("/data/")) if word.startswith("/data/") else word for word in words[1:]]
@@ -111,15 +115,8 @@ def run(arguments, results, log, until_first_step=False):
     return first_step
 
 
-def expected_rows(arguments, known):
-    """The rows that `train` or `compare` should fill."""
-    parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("methods", nargs="*")
-    parser.add_argument("--all", action="store_true")
-    parser.add_argument("--seeds", type=int, default=1)
-    for option in "--task", "--table", "--preset", "--set", "--test":
-        parser.add_argument(option)
-    given = parser.parse_args(arguments[1:])
+def expected_rows(given, known):
+    """The rows that an experiment should fill."""
     if given.table:
         sweep = known.sweeps[known.tables[given.table].sweep]
         count = 1 + sum(len(values) - 1 for values in sweep.vary.values())  # each list holds the recipe's own value
@@ -180,11 +177,9 @@ def check(arguments, results, log):
     if arguments[0] == "table" and "latex" in arguments:
         saved = [path.read_text() for path in folder.glob(f"{arguments[1]}*.tex")]
         return [] if log.with_suffix(".out").read_text() in saved else [f"{arguments[1]}: not the saved LaTeX table"]
-    if arguments[0] not in ("train", "compare"):
+    if arguments[0] != "run":
         return []
-    if arguments[0] == "train":  # it prints its tables, and writes none
-        run(["table", "--all"], results, log.with_name("tables"))
-    expected = list(expected_rows(arguments, known))
+    expected = [rows for one in experiments.read(experiments.find(arguments[1])) for rows in expected_rows(one, known)]
     found = [f"{one.file}, {one.method}: {fault}" for one in expected for fault in faults(one, folder, known)]
     print(f"    {sum(rows.count for rows in expected)} rows checked, {len(found)} faults", flush=True)
     return found
