@@ -82,7 +82,7 @@ def test_the_target_s_labels_change_no_weight(bench, tmp_path, results):
                 target / folder / f"{index}.png"
             )
     shutil.copytree(target / "images", target / "right")
-    (target / "camera.json").write_text('{"focal_px": 93, "baseline_m": 0.53}')
+    (target / "camera.json").write_text('{"focal_px": 93, "baseline_m": 0.53, "depth_scale": 0.01}')
 
     outcomes = []
     for _ in range(2):
@@ -91,7 +91,7 @@ def test_the_target_s_labels_change_no_weight(bench, tmp_path, results):
         segmentation = ["--task", "segmentation"]
         for method in ["gasda-dacl"], ["grl", *segmentation], self_train, [*self_train, *segmentation]:
             bench("train", *method, "--source", "demo", "--target", target, *QUICK)
-        outcomes.append((weights(results), measured(bench("table", "kitti-depth", "--format", "csv"))[0]["abs_rel"]))
+        outcomes.append((weights(results), measured(bench("table", "depth", "--format", "csv"))[0]["abs_rel"]))
         for file in [*target.glob("depth/*"), *target.glob("labels/*")]:
             ImageOps.flip(Image.open(file)).save(file)
     assert outcomes[0][0] == outcomes[1][0]

@@ -7,6 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import bench as api
+from bench.data import demo
 from bench.pipeline import experiments
 from bench.store import Store
 
@@ -37,7 +38,9 @@ def test_a_command_s_stored_file_gives_the_same_ids_in_another_store(bench, resu
 def test_a_file_beats_the_preset_and_finds_what_lies_beside_it(bench, results, tmp_path, monkeypatch):
     folder = tmp_path / "work"
     folder.mkdir()
-    (folder / "mine.yaml").write_text("methods: {mine: {extends: source-only, label: Mine}}")
+    (folder / "mine.yaml").write_text(
+        "methods: {mine: {extends: source-only, label: Mine, tasks: {depth: {stages: {}}}}}"
+    )
     text = f"\ufeff{SMALL}registry: mine.yaml\nmethods: mine\nseeds: [7, 42]\nsettings:\n  steps: 3\n  lr: 6e-5\n"
     (folder / "one.yaml").write_text(text, encoding="utf-8", newline="\r\n")
     monkeypatch.chdir(tmp_path)
@@ -101,8 +104,20 @@ def test_only_the_best_validated_setting_is_scored(bench, results):
 
 
 def test_a_sweep_that_target_labels_decide_says_so(bench, results):
+    labelled = demo.ensure("foggy", (48, 160), 16, 8)
     validated = ["--set", "validate_every=2", "--set", "validate_on=target", "--best-on-validation"]
-    bench("compare", "source-only", *QUICK, "--target", "demo", "--set", "lr=1e-6,1e-2", *validated)
+    bench(
+        "compare",
+        "source-only",
+        *QUICK,
+        "--task",
+        "segmentation",
+        "--target",
+        labelled,
+        "--set",
+        "lr=1e-6,1e-2",
+        *validated,
+    )
     scored = [entry for entry in entries(results).values() if entry.scores and not entry.control]
     assert scored and all(entry.supervision.count("chosen on target labels") == 1 for entry in scored)
 
@@ -115,7 +130,8 @@ def test_compare_takes_a_protocol_and_predictions_in_any_unit(bench, tmp_path):
     table = api.table("kitti-depth", protocol="median-scaled", results=tmp_path / "results")
     (ours,) = table.query("origin == 'measured' and method == 'source-only'").abs_rel
     np.save(tmp_path / "metres.npy", road)
-    scored = bench("score", "kitti-depth", tmp_path / "metres.npy", "--protocol", "median-scaled", "--json")
+    where = ["--test", "demo", "--preset", "tiny", "--protocol", "median-scaled"]
+    scored = bench("score", "kitti-depth", tmp_path / "metres.npy", *where, "--json")
     theirs = json.loads(scored.stdout)["metrics"]["abs_rel"]
     assert found["metrics"]["abs_rel"]["difference"] == pytest.approx(theirs - ours, abs=1e-4)
 

@@ -11,7 +11,7 @@ from bench.planning.selection import Selection, named_rows, plans
 from bench.schedule import local
 from bench.schema.experiment import CompareOptions
 from bench.schema.records import Entry
-from bench.support.console import notice
+from bench.support.console import duration, notice
 
 
 def train(session: Session, selection: Selection, method: str, dry_run: bool) -> list[Entry]:
@@ -24,7 +24,9 @@ def train(session: Session, selection: Selection, method: str, dry_run: bool) ->
     file = experiments.store(session, selection, CompareOptions(methods=(method,), controls=False), [plan])
     (result,) = local.carry_out(session, [plan])
     publishing.show(session, result.entries)
-    notice(f"Weights, log and pictures: {session.store.folder(plan.jobs[-1].config).path}")
+    folders = [session.store.folder(job.config) for job in plan.jobs]
+    seconds = sum(folder.run().seconds for folder in folders)
+    notice(f"Trained in {duration(seconds)}. Weights, log and pictures: {folders[-1].path}")
     notice(f"Experiment file: {file}")
     return result.entries
 

@@ -34,7 +34,7 @@ CHECKPOINT_SECONDS = 10.0  # at least
 CHECKPOINT_SPACING = 50  # large checkpoints are spaced so that saving takes a fiftieth of the time
 
 
-def train(job: Job, store: Store, device: Device) -> None:
+def train(job: Job, store: Store, device: Device, quiet: bool = False) -> None:
     """Bring a stage to its end, from its checkpoint if it has one. The stages that it starts from must be done."""
     config, folder = job.config, store.folder(job.config)
     ranks = distributed.current() if config.steps else ALONE
@@ -51,6 +51,7 @@ def train(job: Job, store: Store, device: Device) -> None:
             ranks.broadcast(config.id)
             with progress_bar() as bar:
                 _loop(folder, feed, stepper, position, Monitor(config, folder, position, bar), validator)
+        if config.steps and not quiet:
             notice(f"Trained {folder.path.name} in {duration(position.seconds)}.")
         finish(folder, stepper.objective, position, device, stepper, validated=validator.adopt())
         validator.clear()

@@ -51,9 +51,9 @@ def _train_here(session: Session, graph: Graph, keep_going: bool) -> Iterator[En
     while job := graph.take():
         from bench.engine import trainer
 
-        failure = None
+        failure, quiet = None, not keep_going  # `bench train` reports once, at its end
         try:
-            trainer.train(job, session.store, session.device)
+            trainer.train(job, session.store, session.device, quiet)
             graph.done(job)
         except Exception as error:
             if not keep_going:
