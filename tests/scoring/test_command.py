@@ -176,8 +176,8 @@ def test_wrong_files_and_options_are_named(bench, own, tmp_path):
 
     for name in NAMES[:2]:
         save(tmp_path / f"saved/images/{name}.npy", DEPTHS[0])
-    assert "1 of 3 test frames: images/b/é 2.jpg" in error(tmp_path / "saved")
         save(tmp_path / f"above/saved/x/images/{name}.npy", DEPTHS[0])
+    assert "1 of 3 test frames: images/b/é 2.jpg" in error(tmp_path / "saved")
     assert "wrong level" in error(tmp_path / "above")
     assert "does not exist" in error(tmp_path / "nothing")
     stack = save(tmp_path / "a.npy", DEPTHS)
