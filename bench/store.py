@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from io import StringIO
 from pathlib import Path
 from typing import TypeVar
 
@@ -338,6 +339,17 @@ class Store:
             writer.writeheader()
             writer.writerows({key: as_cell(value) for key, value in row.items()} for row in per_image)
         write_record(score, folder / "summary.json")
+
+
+def read_per_image(path: Path) -> list[dict[str, str]]:
+    """A score's values for each frame, or none if the store lacks them."""
+    try:
+        rows = list(csv.DictReader(StringIO(_read_text(path).removeprefix("\ufeff"), newline="")))
+    except csv.Error as error:
+        raise _damaged(path) from error
+    if any("frame" not in row or None in row or None in row.values() for row in rows):
+        raise _damaged(path)
+    return rows
 
 
 def as_cell(value: object) -> object:

@@ -146,3 +146,12 @@ def test_train_ends_with_its_row_beside_the_best_in_25_lines(bench, results):
     for label, abs_rel in zip(shown.label, shown.abs_rel, strict=True):
         assert any(label in row and f"{abs_rel:.3f}" in row for row in rows)
     assert "reported" not in printed.output.lower()
+
+
+def test_a_declared_table_trains_its_own_rows_on_its_own_preset(bench, tmp_path):
+    table = "{title: T, benchmark: kitti-depth, columns: {abs_rel: {label: A}}, rows: [grl, t2net], preset: small}"
+    (tmp_path / "mine.yaml").write_text(f"tables: {{mine: {table}}}")
+    arguments = ["compare", "--table", "mine", "--set", "steps=1", "--dry-run"]
+    printed = bench("--registry", tmp_path / "mine.yaml", *arguments).stderr
+    assert "preset small" in printed
+    assert {line.split(",")[0].strip() for line in printed.splitlines() if "steps=1" in line} == {"GRL", "T2Net"}

@@ -71,7 +71,7 @@ class Movie:
         )
 
 
-Reel = Stills | Movie
+Shots = Stills | Movie
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Footage:
     split: str | None = None
 
     @property
-    def reels(self) -> list[Reel]:
+    def sequences(self) -> list[Shots]:
         return [self.stills, *self.movies] if self.stills.frames else [*self.movies]
 
     @property

@@ -71,9 +71,11 @@ def predict(
         outputs.save(values, path)
 
     runner = Runner(session, choice, full_resolution, dataset_camera(footage))
-    reels: list[Stills | Movie] = [Stills([frame for frame in footage.stills.frames if file(frame.name) not in kept])]
-    for reel in reels + footage.movies:
-        for _ in track(overlapped(save, runner.run(reel)), "Predicting", len(reel)):
+    sequences: list[Stills | Movie] = [
+        Stills([frame for frame in footage.stills.frames if file(frame.name) not in kept])
+    ]
+    for sequence in sequences + footage.movies:
+        for _ in track(overlapped(save, runner.run(sequence)), "Predicting", len(sequence)):
             pass
     notice(f"Wrote {sum(path not in kept for path in files):,} of {len(files):,} predictions: {single or output}")
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from bench.apply import depth
 from bench.apply.choice import Choice
-from bench.apply.footage import Footage, Movie, Reel, Shot
+from bench.apply.footage import Footage, Movie, Shot, Shots
 from bench.apply.steady import Steady
 from bench.apply.threads import WORKERS, batches, overlapped
 from bench.engine.estimators import Estimate, estimator
@@ -39,15 +39,15 @@ class Runner:
         self.session, self.choice = session, choice
         self.model = Model.load(choice.config, session.store, session.device, full_resolution, camera)
 
-    def run(self, reel: Reel) -> Iterator[Outcome]:
-        maps, moving = self._maps(reel), isinstance(reel, Movie)
+    def run(self, sequence: Shots) -> Iterator[Outcome]:
+        maps, moving = self._maps(sequence), isinstance(sequence, Movie)
         steady = Steady()
 
         def prepare(shot: Shot) -> tuple[Shot, Arrays]:
             return shot, self.model.prepare(shot.photo, maps(shot))
 
         # A clip's depth remembers the frame before, so it is made in one thread.
-        prepared = overlapped(prepare, reel.shots(), 1 if moving and self.choice.depth else WORKERS)
+        prepared = overlapped(prepare, sequence.shots(), 1 if moving and self.choice.depth else WORKERS)
         for batch in batches(prepared, 1 if self.model.full_resolution else BATCH):
             if self.choice.visibility_m is not None:
                 yield from (Outcome(shot, partial(self._fogged, shot, arrays)) for shot, arrays in batch)
@@ -70,12 +70,12 @@ class Runner:
         denser = {**arrays, "distance": arrays["distance"] * strength}
         return self.model.finish(shot.photo, self.model.predict([denser], [shot.photo])[0])
 
-    def _maps(self, reel: Reel) -> Callable[[Shot], Arrays]:
+    def _maps(self, sequence: Shots) -> Callable[[Shot], Arrays]:
         if (source := self.choice.depth) is None:
             return lambda shot: {}
-        if isinstance(reel, Movie):
-            return depth.ClipDepth(reel.clip, self._estimate, source.metric)
-        return depth.of_stills(reel, source, self.session.store, self.session.device)
+        if isinstance(sequence, Movie):
+            return depth.ClipDepth(sequence.clip, self._estimate, source.metric)
+        return depth.of_stills(sequence, source, self.session.store, self.session.device)
 
     @cached_property
     def _estimate(self) -> Estimate:

@@ -15,7 +15,16 @@ from bench.pipeline import evaluation, experiments, publishing, training
 from bench.pipeline.preparation import prepare
 from bench.pipeline.session import Session
 from bench.planning.plan import Plan
-from bench.planning.selection import Row, Selection, named_rows, plans, standard_rows, table_rows, with_controls
+from bench.planning.selection import (
+    RowRequest,
+    Selection,
+    for_table,
+    named_rows,
+    plans,
+    standard_rows,
+    table_rows,
+    with_controls,
+)
 from bench.registry import lookup
 from bench.report import differences
 from bench.schedule import local, placement, slurm
@@ -36,6 +45,7 @@ def compare(
     session = _on_machine(session, listed, on_slurm=slurm_settings is not None)
     parameters = {} if slurm_settings is None else slurm.parameters(slurm_settings, session.device_name)
 
+    selection = for_table(session.registry, options.table, selection) if options.table else selection
     named = list(dict.fromkeys(head_to_head.method_or_path(session.registry, name) for name in options.methods))
     rows = _rows(session, named, options.table, options.all, selection)
     chosen = plans(
@@ -94,7 +104,7 @@ def _on_machine(session: Session, devices: Sequence[str], on_slurm: bool) -> Ses
 
 def _rows(
     session: Session, named: Sequence[str | Path], table: str | None, everything: bool, selection: Selection
-) -> list[Row]:
+) -> list[RowRequest]:
     """The named methods, or else the table's or the standard ones. Predictions need no row."""
     registry = session.registry
     methods = [name for name in named if isinstance(name, str)]

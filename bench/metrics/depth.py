@@ -10,7 +10,7 @@ from pydantic import PositiveFloat
 from bench.data.dataset import Frame
 from bench.errors import BenchError
 from bench.metrics.points import Points, TruePoints
-from bench.schema.base import Model
+from bench.schema.base import Schema
 from bench.schema.scoring import Protocol
 from bench.scoring import Result, Scorer, Truth, average, has, options
 
@@ -23,7 +23,7 @@ CROPS = {  # top, bottom, left and right, as shares of the ground truth's size
 NEAREST_M = 1e-6  # keeps a reciprocal finite; far below any protocol's minimum
 
 
-class Rules(Model):
+class Rules(Schema):
     cap: PositiveFloat
     minimum: PositiveFloat
     crop: Literal["garg", "eigen", "none"]

@@ -14,7 +14,7 @@ from torchmetrics.functional.classification import multiclass_confusion_matrix
 from bench.data.dataset import Frame
 from bench.data.resize import resize_map
 from bench.errors import BenchError
-from bench.schema.base import Model
+from bench.schema.base import Schema
 from bench.schema.data import KITTI_CLASSES, Classes, positions, shared
 from bench.schema.scoring import Protocol
 from bench.scoring import Result, Scorer, Truth, options
@@ -22,7 +22,7 @@ from bench.scoring import Result, Scorer, Truth, options
 COUNTS = ("tp", "fp", "fn")
 
 
-class Rules(Model):
+class Rules(Schema):
     size: tuple[PositiveInt, PositiveInt] | None
     unscored: Literal["ignore", "count"]
     average: Literal["dataset", "image"]

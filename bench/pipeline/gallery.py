@@ -1,6 +1,5 @@
 """Making a run's sample pictures from its weights: a few frames that all methods share, and its own worst."""
 
-import csv
 import io
 from pathlib import Path
 
@@ -28,7 +27,7 @@ from bench.report.pictures import (
 from bench.schema.data import Classes, positions
 from bench.schema.records import Score
 from bench.schema.tables import Table
-from bench.store import as_cell
+from bench.store import as_cell, read_per_image
 from bench.support.console import legible
 
 FIXED, WORST = 4, 3
@@ -74,8 +73,7 @@ def make(predictor: FramePredictor, test: TestSet, score: Score, table: Table, t
 
 def frame_values(path: Path, table: Table) -> tuple[str | None, dict[str, float]]:
     """The most telling of the table's metrics that single frames have, and its value by frame."""
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = read_per_image(path)
     for metric in (*table.rank_by, *table.worst_by, *table.columns):
         values = {row["frame"]: float(row[metric]) for row in rows if row.get(metric)}
         if values and metric in table.columns and table.columns[metric].better:

@@ -31,8 +31,8 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Row:
-    """One line of a table."""
+class RowRequest:
+    """What should fill one line of a table."""
 
     task: str
     method: str
@@ -62,19 +62,21 @@ def split_name(registry: Registry, name: str) -> tuple[str, str]:
     return registry.method_name(method), ablation.lower()
 
 
-def named_rows(registry: Registry, names: Sequence[str], selection: Selection) -> list[Row]:
+def named_rows(registry: Registry, names: Sequence[str], selection: Selection) -> list[RowRequest]:
     """Each name is METHOD or METHOD:ABLATION. The selection's ablation goes to the other methods that have any."""
     named = [split_name(registry, name) for name in names]
     tasks = task_of(registry, [method for method, _ in named], selection.task)
     ablated = [name for name in tasks if registry.methods[name].ablations] or list(tasks)
     ablation = (selection.ablation or "").lower()
-    return [Row(tasks[name], name, own or (ablation if name in ablated else ""), named=True) for name, own in named]
+    return [
+        RowRequest(tasks[name], name, own or (ablation if name in ablated else ""), named=True) for name, own in named
+    ]
 
 
-def standard_rows(registry: Registry, tasks: Sequence[str], everything: bool) -> list[Row]:
+def standard_rows(registry: Registry, tasks: Sequence[str], everything: bool) -> list[RowRequest]:
     """The tasks' default methods, or with `everything` all of them, each followed by its ablations."""
     return [
-        Row(task, name, ablation)
+        RowRequest(task, name, ablation)
         for task in tasks
         for name in registry.methods_for(task)
         if (everything or registry.methods[name].tasks[task].default) and not registry.methods[name].control
@@ -82,7 +84,7 @@ def standard_rows(registry: Registry, tasks: Sequence[str], everything: bool) ->
     ]
 
 
-def table_rows(registry: Registry, name: str, everything: bool) -> list[Row]:
+def table_rows(registry: Registry, name: str, everything: bool) -> list[RowRequest]:
     """What fills one table."""
     table = lookup("table", name, registry.tables)
     if table.benchmark is None:
@@ -91,17 +93,31 @@ def table_rows(registry: Registry, name: str, everything: bool) -> list[Row]:
     if table.sweep:
         sweep = registry.sweeps[table.sweep]
         varied = [((key, value),) for key, values in sweep.vary.items() for value in values]
-        return [Row(task, sweep.method, settings=change) for change in [(), *varied]]
-    return [row for row in standard_rows(registry, [task], everything) if table.ablations in (None, row.method)]
+        return [RowRequest(task, sweep.method, settings=change) for change in [(), *varied]]
+    rows = [
+        row
+        for row in standard_rows(registry, [task], everything or bool(table.rows))
+        if table.ablations in (None, row.method)
+    ]
+    return [row for row in rows if not table.rows or ":".join(filter(None, (row.method, row.ablation))) in table.rows]
 
 
-def with_controls(registry: Registry, rows: Sequence[Row]) -> list[Row]:
+def for_table(registry: Registry, name: str, selection: Selection) -> Selection:
+    """The selection, with the data and the preset that the table keeps to where it has none of its own."""
+    table = lookup("table", name, registry.tables)
+    kept = {key: getattr(selection, key) or getattr(table, key) for key in ("source", "target", "test", "preset")}
+    return replace(selection, **kept)
+
+
+def with_controls(registry: Registry, rows: Sequence[RowRequest]) -> list[RowRequest]:
     """The rows by task, each task's led by its controls."""
     ordered = []
     for task in dict.fromkeys(row.task for row in rows):
         own = [row for row in rows if row.task == task]
         controls = [name for name in registry.methods_for(task) if registry.methods[name].control]
-        ordered += [Row(task, name, asked=False) for name in controls if all(row.method != name for row in own)] + own
+        ordered += [
+            RowRequest(task, name, asked=False) for name in controls if all(row.method != name for row in own)
+        ] + own
     return ordered
 
 
@@ -117,7 +133,7 @@ def require_known(given: Collection[str], known: Collection[str]) -> None:
 
 
 def plans(
-    workspace: Workspace, rows: Sequence[Row], selection: Selection, seeds: int | Sequence[int] = 1
+    workspace: Workspace, rows: Sequence[RowRequest], selection: Selection, seeds: int | Sequence[int] = 1
 ) -> list[Plan]:
     """A plan for each row, swept value and seed. A setting goes to the rows that have it, and must reach one.
 
@@ -189,7 +205,9 @@ def _swept(domains: Domains, request: Request) -> tuple[set[str], list[Settings]
     return known, [settings_among(one, keys.get(one.get("translator"), known)) for one in combinations]
 
 
-def _plan_seeds(workspace: Workspace, row: Row, domains: Domains, request: Request, seeds: Sequence[int]) -> list[Plan]:
+def _plan_seeds(
+    workspace: Workspace, row: RowRequest, domains: Domains, request: Request, seeds: Sequence[int]
+) -> list[Plan]:
     """A plan for each seed. A control that joined by itself is left out where it cannot be planned."""
     try:
         return [plan(workspace.store, domains, replace(request, seed=seed)) for seed in seeds]

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML, YAMLError
 from bench.errors import BenchError, unknown
 from bench.registry import discovery, plugin_code
 from bench.registry.extending import RESERVED, extended, merged, outline, with_params
-from bench.schema.base import ImportPath, Model, Name
+from bench.schema.base import ImportPath, Name, Schema
 from bench.schema.data import Classes, ClassSet
 from bench.schema.methods import (
     DOMAINS,
@@ -46,7 +46,7 @@ DeclaredMethod = Annotated[
 ]
 
 
-class Declarations(Model):
+class Declarations(Schema):
     """The sections of a registry file."""
 
     defaults: Defaults | None = None

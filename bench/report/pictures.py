@@ -8,7 +8,7 @@ from zipfile import BadZipFile, ZipFile
 from pydantic import BeforeValidator, ValidationError
 
 from bench.errors import BenchError
-from bench.schema.base import Model
+from bench.schema.base import Schema
 from bench.schema.records import Score
 from bench.store import Store
 from bench.support.console import legible
@@ -20,7 +20,7 @@ ERROR_COLOURS = "viridis"
 WRONG_CLASS, RIGHT_CLASS = (230, 75, 53), (225, 228, 232)
 
 
-class Shown(Model):
+class Shown(Schema):
     """One test frame."""
 
     name: Annotated[str, BeforeValidator(legible)]
@@ -32,7 +32,7 @@ class Shown(Model):
     """By role: `input`, `output` and, where they exist, `truth`, `error`, `guide` and `style`."""
 
 
-class Index(Model):
+class Index(Schema):
     metric: str | None
     """The per-image value that picked the worst frames."""
     fixed: tuple[Shown, ...]

@@ -3,7 +3,6 @@
 For one table row, whose samples are `seeds`: `interval(measurements(store, seeds), "abs_rel")`.
 """
 
-import csv
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ import numpy as np
 
 from bench.report.layout import counted
 from bench.report.samples import Sample
-from bench.store import Store, as_cell
+from bench.store import Store, as_cell, read_per_image
 
 LEVEL = 0.95
 RESAMPLES = 2000
@@ -116,10 +115,8 @@ def measurements(store: Store, seeds: Sequence[Sample]) -> list[Measurement]:
     """The samples with their per-image values, where the store has those."""
     found = []
     for sample in seeds:
-        rows, score = [], sample.score
-        if score and (path := store.score_folder(score.stage, score.id) / "per_image.csv").exists():
-            with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-                rows = list(csv.DictReader(file))
+        score = sample.score
+        rows = read_per_image(store.score_folder(score.stage, score.id) / "per_image.csv") if score else []
         found.append(Measurement(sample.metrics, rows, score.options if score else {}))
     return found
 

@@ -8,7 +8,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_le
 ImportPath = Annotated[str, StringConstraints(pattern=r"^[\w.]+:\w+$")]
 
 
-class Model(BaseModel):
+class Schema(BaseModel):
     """Immutable, and a misspelt key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from bench.schema.base import Model
+from bench.schema.base import Schema
 from bench.schema.methods import Settings
 
 Seed = Annotated[int, Field(ge=0, le=2**32, strict=True)]
@@ -12,7 +12,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isin
 """One name stands for a list of one."""
 
 
-class CompareOptions(Model):
+class CompareOptions(Schema):
     """What `compare` takes besides the options that it shares with `train`."""
 
     methods: Names = ()

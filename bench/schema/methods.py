@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from bench.schema.base import ImportPath, Model, Name
+from bench.schema.base import ImportPath, Name, Schema
 
 Domain = Literal["source", "target"]
 DOMAINS: tuple[Domain, Domain] = ("source", "target")
@@ -26,7 +26,7 @@ Momentum = Annotated[float, Field(ge=0, lt=1)]
 Pixels = Annotated[int, Field(ge=32, le=4096, multiple_of=16)]
 
 
-class Recipe(Model):
+class Recipe(Schema):
     """The settings that the trainer acts on. A stage's other settings go to its objective."""
 
     size: tuple[Pixels, Pixels]
@@ -110,7 +110,7 @@ IMPLIED_RECIPE: Settings = {
 """What a stage's id leaves out. Never change a value. A new setting is added with the value that does nothing."""
 
 
-class Task(Model):
+class Task(Schema):
     kind: Kind = "image"
     source: Name
     target: Name
@@ -142,7 +142,7 @@ class Task(Model):
         return "target" if self.truth else "source"
 
 
-class Defaults(Model):
+class Defaults(Schema):
     """What commands take where the user names nothing. The built-in plugin declares them."""
 
     demo_preset: Name = "none"
@@ -155,13 +155,13 @@ class Defaults(Model):
     stress_translator: Name = "none"
 
 
-class DemoData(Model):
+class DemoData(Schema):
     size: tuple[PositiveInt, PositiveInt]
     train: PositiveInt
     test: PositiveInt
 
 
-class Preset(Model):
+class Preset(Schema):
     description: str
     demo: DemoData
     light: bool = False
@@ -170,7 +170,7 @@ class Preset(Model):
     """Each replaces settings of the stages that name it."""
 
 
-class Stage(Model):
+class Stage(Schema):
     objective: ImportPath
     version: int = 1
     """Raise it when the objective computes something else from the same settings."""
@@ -192,7 +192,7 @@ class Stage(Model):
     choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
 
-class Variant(Model):
+class Variant(Schema):
     """A method on one task. Its last stage is the one that predicts."""
 
     supervision: str
@@ -208,12 +208,12 @@ class Variant(Model):
     """A `bench.importing.Importer`: the checkpoints from elsewhere that `bench import` accepts."""
 
 
-class Ablation(Model):
+class Ablation(Schema):
     label: str
     settings: Settings
 
 
-class Method(Model):
+class Method(Schema):
     label: str
     description: str = ""
     control: bool = False
@@ -227,7 +227,7 @@ class Method(Model):
         return self.tasks[task] if paired else self.tasks[task].without_pairs or self.tasks[task]
 
 
-class VariantChange(Model):
+class VariantChange(Schema):
     """How a method differs on one task from the method that it extends."""
 
     supervision: str = ""
@@ -238,7 +238,7 @@ class VariantChange(Model):
     importer: ImportPath | None = None
 
 
-class Extension(Model):
+class Extension(Schema):
     extends: Name
     label: str
     description: str = ""
@@ -246,7 +246,7 @@ class Extension(Model):
     ablations: dict[Name, Ablation] = Field(default_factory=dict)
 
 
-class DepthEstimator(Model):
+class DepthEstimator(Schema):
     """A plugin's source of depth, for the setting `depth` and for --estimator."""
 
     load: ImportPath
@@ -257,7 +257,7 @@ class DepthEstimator(Model):
     """Raise it when its weights change."""
 
 
-class Sweep(Model):
+class Sweep(Schema):
     """One method with one setting changed at a time."""
 
     method: Name

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue
 
-from bench.schema.base import ImportPath, Model, Name, without
+from bench.schema.base import ImportPath, Name, Schema, without
 from bench.schema.data import KITTI_CAMERA, KITTI_CLASSES, Camera, Classes
 from bench.schema.methods import IMPLIED_RECIPE, Domain, Kind, Recipe, Settings
 from bench.schema.scoring import Protocol
@@ -16,12 +16,12 @@ from bench.support.files import digest
 FORMAT = 2
 
 
-class Record(Model):
+class Record(Schema):
     format: int = FORMAT
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
-class DataRef(Model):
+class DataRef(Schema):
     name: str
     """What tables call it: a registered name, a folder's name, or `demo`."""
     spec: str
@@ -31,7 +31,7 @@ class DataRef(Model):
     """A fingerprint of its images. Like `frames`, it is None for a domain that the method does not train on."""
 
 
-class DepthSource(Model):
+class DepthSource(Schema):
     """Where a depth-guided translator gets the depth of its images."""
 
     kind: Literal["dataset", "folder", "model", "run", "plugin"]
@@ -49,13 +49,13 @@ class DepthSource(Model):
         return self.kind in ("model", "run", "plugin")
 
 
-class Reads(Model):
+class Reads(Schema):
     frames: int
     fields: dict[str, str]
     """The fingerprint of each field."""
 
 
-class Validation(Model):
+class Validation(Schema):
     """What a stage is scored on while it trains."""
 
     reads: Reads
@@ -71,7 +71,7 @@ class Validation(Model):
         return self.model_dump(mode="json") | {"protocol": self.protocol.rules()}
 
 
-class Validated(Model):
+class Validated(Schema):
     """The validation of a stage's weights after one step."""
 
     metric: str
@@ -83,12 +83,12 @@ class Validated(Model):
         return self.value < other.value if self.lower_is_better else self.value > other.value
 
 
-class Input(Model):
+class Input(Schema):
     stage: "StageConfig"
     module: str = ""
 
 
-class Origin(Model):
+class Origin(Schema):
     """The stored run whose weights a stage starts from. The rest of it is kept here, since the run may be removed."""
 
     stage: str
@@ -101,7 +101,7 @@ class Origin(Model):
     """The frames of its test sets that are from drives of its training data."""
 
 
-class StageConfig(Model):
+class StageConfig(Schema):
     """All that one stage computes from, so equal stages have equal ids: `config.json`."""
 
     format: int = FORMAT

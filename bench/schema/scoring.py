@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from bench.schema.base import ImportPath, Model, Name, without
+from bench.schema.base import ImportPath, Name, Schema, without
 
 
-class Protocol(Model):
+class Protocol(Schema):
     """Everything that decides a score, apart from the predictions and the test data."""
 
     description: str
@@ -30,7 +30,7 @@ class Protocol(Model):
         return without(self.model_dump(mode="json", exclude={"description"}), implied)
 
 
-class Benchmark(Model):
+class Benchmark(Schema):
     """A test set and the ways to score on it. The first protocol is the default."""
 
     task: Name

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from bench.schema.base import Model
+from bench.schema.base import Schema
 from bench.schema.records import Record
 
 ModelKind = Literal["depth", "segmentation", "detection"]
 
 
-class Condition(Model):
+class Condition(Schema):
     """The result of one translator at one strength."""
 
     translator: str
@@ -26,7 +26,7 @@ class Condition(Model):
     """In 8-bit levels a frame. None for pictures."""
 
 
-class WorstFrame(Model):
+class WorstFrame(Schema):
     frame: str
     translator: str
     strength: float

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from bench.schema.base import Model, Name
+from bench.schema.base import Name, Schema
 
 
-class Column(Model):
+class Column(Schema):
     label: str
     description: str = ""
     """What it measures, for the report's reader."""
@@ -22,7 +22,7 @@ class Column(Model):
     """Only some protocols give it, so a CSV has it only then."""
 
 
-class Table(Model):
+class Table(Schema):
     title: str
     """Names no dataset: each block says what it was measured on."""
     benchmark: Name | None = None
@@ -52,7 +52,7 @@ class Table(Model):
     """Each of the four keeps to the blocks that have it. A dataset is named as in their headings."""
 
 
-class ReportedRow(Model):
+class ReportedRow(Schema):
     method: str
     settings: str = ""
     supervision: str = ""
@@ -60,7 +60,7 @@ class ReportedRow(Model):
     note: str = ""
 
 
-class Reported(Model):
+class Reported(Schema):
     """Figures from one source, under one protocol. A `reported.yaml` lists these by table."""
 
     source: str

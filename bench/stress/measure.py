@@ -81,13 +81,13 @@ class StressTest:
 
     def measure(self, every: int) -> None:
         """Run the model on every picture, and on every `every`th frame of a video."""
-        for reel in self.footage.reels:
-            moving = isinstance(reel, Movie)
+        for sequence in self.footage.sequences:
+            moving = isinstance(sequence, Movie)
             step = every if moving else 1
-            left_out = reel.left_out if isinstance(reel, Movie) else set()
-            outcomes = enumerate(zip(*(runner.run(reel) for runner, _ in self.groups), strict=True))
+            left_out = sequence.left_out if isinstance(sequence, Movie) else set()
+            outcomes = enumerate(zip(*(runner.run(sequence) for runner, _ in self.groups), strict=True))
             # Flicker needs the frame that follows each one.
-            tracked = track(outcomes, "Testing", len(reel))
+            tracked = track(outcomes, "Testing", len(sequence))
             needed = ((index, row) for index, row in tracked if index % step < 2 and index not in left_out)
             last, before = None, list[np.ndarray]()
             for index, shot, versions in overlapped(self._versions, needed, 1):

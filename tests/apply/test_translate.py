@@ -83,8 +83,8 @@ def test_existing_output_stays_unless_asked(bench, picture, tmp_path):
 def test_an_interrupted_video_leaves_no_file(bench, clip, tmp_path, monkeypatch):
     from bench.apply.runner import Runner
 
-    def interrupted(self, reel, run=Runner.run):
-        for index, outcome in enumerate(run(self, reel)):
+    def interrupted(self, sequence, run=Runner.run):
+        for index, outcome in enumerate(run(self, sequence)):
             if index == 30:
                 raise KeyboardInterrupt
             yield outcome

@@ -13,7 +13,7 @@ import pytest
 import bench as api
 from bench.data import demo
 from bench.errors import BenchError
-from bench.store import Store
+from bench.store import Store, read_per_image
 
 TRAIN = "train", "source-only", "--set", "steps=2", "--device", "cpu"
 RECORDS = ["entries/*.json", "stages/*/config.json", "stages/*/run.json", "scores/*/*/summary.json"]
@@ -122,3 +122,10 @@ def test_a_read_only_store_opens_and_shows_what_runs(stage, results):
     assert states == {stage.id: "done", running.id: "running", stopped.id: "stopped", never_started.id: "stopped"}
     assert any(line.startswith("measured") for line in lines) and lines[-2] == "(48, 160)"
     assert str(results) in lines[-1] and "If the store is read-only" in lines[-1]
+
+
+@pytest.mark.parametrize("text", ["frame,abs_rel\na,0.1\nb", "abs_rel\n0.1\n", "frame\na,0.1\n"])
+def test_damaged_per_image_values_are_named(tmp_path, text):
+    (tmp_path / "per_image.csv").write_text(text)
+    with pytest.raises(BenchError, match=r"per_image\.csv is damaged"):
+        read_per_image(tmp_path / "per_image.csv")
