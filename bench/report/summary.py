@@ -1,6 +1,7 @@
 """A few lines of a table, to end a command with. `bench table` and the report have the rest."""
 
 import shutil
+import textwrap
 from collections.abc import Collection, Sequence
 
 import click
@@ -13,6 +14,7 @@ from bench.support.console import legible
 
 LEADERS = 5
 METRICS = 7
+NAME_WIDTH = 64
 
 
 def beside_the_best(sheet: Sheet, entries: Collection[str]) -> list[str]:
@@ -47,7 +49,9 @@ def _render(sheet: Sheet, block: Block, rows: Sequence[Row], limit: int) -> list
     cells = [["#", "Method", "n", *(block.columns[key].label for key in metrics)]]
     for line in lines(block, rows, Footnotes()):
         figures = ("±".join(filter(None, (line.figures[key].value, line.figures[key].deviation))) for key in metrics)
-        cells.append([str(line.row.rank or "-"), legible(line.name), str(line.row.seeds), *figures])
+        name, *rest = textwrap.wrap(legible(line.name), NAME_WIDTH, subsequent_indent=" ", break_on_hyphens=False)
+        cells.append([str(line.row.rank or "-"), name, str(line.row.seeds), *figures])
+        cells += [["", more, "", *("" for _ in metrics)] for more in rest]
     grid = aligned(cells, right=range(2, len(cells[0])))
     if len(metrics) > 1 and max(map(len, grid)) > shutil.get_terminal_size((120, 24)).columns:
         return _render(sheet, block, rows, len(metrics) - 1)

@@ -16,6 +16,7 @@ from bench.report.sheet import Block, Sheet
 from bench.support.console import legible
 
 INDENT = "  "
+WHOLE_WORD = 28  # a setting up to this long widens its column, and is not broken
 WRAPS = ((60, 40), (34, 24), (24, 14), (17, 13), (24, None), (17, None))
 """Widths for the method and its supervision, from roomy to tight. At None the supervision goes below the method."""
 
@@ -111,6 +112,8 @@ def counts(heading: str, values: list[int | None]) -> Strip:
 
 
 def words(texts: list[str], width: int) -> Strip:
+    longest = max(len(word) for text in texts for word in ["", *text.split()])
+    width = max(width, min(longest + 1, WHOLE_WORD))
     wrapped = (textwrap.wrap(legible(text), width, subsequent_indent=" ", break_on_hyphens=False) for text in texts)
     return Strip([[f"{line} " for line in cell or [""]] for cell in wrapped])
 
