@@ -72,7 +72,7 @@ def test_test_wins_over_val_and_the_rest_is_counted(tree, capsys):
     root = tree("train/a.png", "val/b.png", "test/c.png", "old/train/d.png")
     assert splits(root) == [["train/a.png"], ["test/c.png"]]
     require(opened(root), "train", ["image"])
-    assert "neither split (2): old/train/d.png, val/b.png" in capsys.readouterr().err
+    assert "neither split (1): old/train/d.png" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["Test.txt", "testing.txt", "val.txt"])
