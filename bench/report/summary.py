@@ -3,6 +3,7 @@
 import shutil
 import textwrap
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 
 import click
 
@@ -14,7 +15,7 @@ from bench.support.console import legible
 
 LEADERS = 5
 METRICS = 7
-NAME_WIDTH = 64
+NAME_WIDTH, SUPERVISION_WIDTH = 48, 44
 
 
 def beside_the_best(sheet: Sheet, entries: Collection[str]) -> list[str]:
@@ -38,6 +39,10 @@ def leaders(sheet: Sheet, entries: Collection[str]) -> list[str]:
     return []
 
 
+def _wrapped(text: str, width: int) -> list[str]:
+    return textwrap.wrap(legible(text), width, subsequent_indent=" ", break_on_hyphens=False)
+
+
 def _rows_of(block: Block, entries: Collection[str]) -> list[Row]:
     return [row for row in block.rows if any(sample.entry.id in entries for sample in row.samples)]
 
@@ -46,13 +51,14 @@ def _render(sheet: Sheet, block: Block, rows: Sequence[Row], limit: int) -> list
     """With the main metric, and as many others as have values and fit the terminal."""
     valued = [key for key in block.columns if any(row.cells[key].finite for row in rows)]
     metrics = sorted(valued, key=lambda key: key != block.main_metric)[:limit]
-    cells = [["#", "Method", "n", *(block.columns[key].label for key in metrics)]]
+    cells = [["#", "Method", "Supervision", "n", *(block.columns[key].label for key in metrics)]]
     for line in lines(block, rows, Footnotes()):
         figures = ("±".join(filter(None, (line.figures[key].value, line.figures[key].deviation))) for key in metrics)
-        name, *rest = textwrap.wrap(legible(line.name), NAME_WIDTH, subsequent_indent=" ", break_on_hyphens=False)
-        cells.append([str(line.row.rank or "-"), name, str(line.row.seeds), *figures])
-        cells += [["", more, "", *("" for _ in metrics)] for more in rest]
-    grid = aligned(cells, right=range(2, len(cells[0])))
+        texts = [_wrapped(line.name, NAME_WIDTH), _wrapped(line.row.supervision, SUPERVISION_WIDTH)]
+        first, *rest = zip_longest(*texts, fillvalue="")
+        cells.append([str(line.row.rank or "-"), *first, str(line.row.seeds), *figures])
+        cells += [["", *more, "", *("" for _ in metrics)] for more in rest]
+    grid = aligned(cells, right=range(3, len(cells[0])))
     if len(metrics) > 1 and max(map(len, grid)) > shutil.get_terminal_size((120, 24)).columns:
         return _render(sheet, block, rows, len(metrics) - 1)
     return [click.style(legible(f"{sheet.title}: {block.heading}"), bold=True), *grid]

@@ -52,6 +52,7 @@ MAY_BE_EMPTY = {
     "fid": "Inception's weights",
     "kid": "Inception's weights",
     "depth_agreement": "Depth Anything",
+    "peak_memory_mb": "a GPU",
     "psnr_pair": "aligned pairs",
     "ssim_pair": "aligned pairs",
 }

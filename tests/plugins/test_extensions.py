@@ -174,7 +174,7 @@ def test_a_logger_that_raises_stops_neither_training_nor_other_loggers(bench, wo
     import calm
 
     assert result.stderr.count("the logger of the plugin 'angry' failed: OSError('no server')") == 1
-    assert [calm.seen[0], *calm.seen[-2:]] == [("start", 0), ("log", 2), ("finish", 2)]
+    assert [calm.seen[0], *calm.seen[-4:]] == [("start", 0), ("log", 2), ("preview", 2), ("finish", 2), ("score", 2)]
     assert [folder.done for folder in Store(results).stages()] == [True]
     assert not list(results.rglob("tensorboard"))
 
