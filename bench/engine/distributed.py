@@ -82,6 +82,11 @@ class Ranks:
     def wait(self) -> None:
         self.highest(0)
 
+    def part(self) -> None:
+        """A last exchange without Python tensors: gloo aborts a process that exits while its thread frees one."""
+        with _talking():
+            dist.barrier()
+
     def start_equal(self, module: nn.Module) -> None:
         """Take rank 0's parameters: one seed can give other initial values on another kind of processor."""
         if self.size == 1:
