@@ -63,11 +63,17 @@ class Ranks:
         return share
 
     def broadcast(self, value: Any = None) -> Any:
-        """Rank 0's value, however long it takes to come."""
-        values = [value]
-        if self.size > 1:
-            with _talking():
-                dist.broadcast_object_list(values, 0, device=torch.device("cpu"))
+        """Rank 0's value, however long it takes to come.
+
+        It is sent to each rank in turn. A collective's tensors are freed in gloo's own thread, which aborts a process
+        that is exiting by then.
+        """
+        values, host = [value], torch.device("cpu")
+        with _talking():
+            if not self.leads:
+                dist.recv_object_list(values, 0, device=host)
+            for rank in range(1, self.size) if self.leads else ():
+                dist.send_object_list(values, rank, device=host)
         return values[0]
 
     def highest(self, *values: int) -> list[int]:
@@ -81,11 +87,6 @@ class Ranks:
 
     def wait(self) -> None:
         self.highest(0)
-
-    def part(self) -> None:
-        """A last exchange without Python tensors: gloo aborts a process that exits while its thread frees one."""
-        with _talking():
-            dist.barrier()
 
     def start_equal(self, module: nn.Module) -> None:
         """Take rank 0's parameters: one seed can give other initial values on another kind of processor."""

@@ -17,7 +17,6 @@ def together(store: Store, device: Device, plan: Callable[[], Plan], run: Callab
     if ranks.leads:
         run()
         ranks.broadcast(None)
-        ranks.part()
         return
 
     console.quiet = True
@@ -28,7 +27,6 @@ def together(store: Store, device: Device, plan: Callable[[], Plan], run: Callab
             if stage not in jobs():
                 raise BenchError("It sees other data, code or settings than rank 0. Give every node the same.")
             trainer.assist(jobs()[stage], store, device, ranks)
-        ranks.part()
     except distributed.RankLost:
         raise SystemExit(1) from None
     except BenchError as error:
