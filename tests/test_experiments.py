@@ -39,7 +39,7 @@ def test_a_file_beats_the_preset_and_finds_what_lies_beside_it(bench, results, t
     folder = tmp_path / "work"
     folder.mkdir()
     (folder / "mine.yaml").write_text(
-        "methods: {mine: {extends: source-only, label: Mine, tasks: {depth: {stages: {}}}}}"
+        "methods: {mine: {extends: source-only, label: Mine, tasks: {depth: {stages: {task: {settings: {steps: 9}}}}}}}"
     )
     text = f"\ufeff{SMALL}registry: mine.yaml\nmethods: mine\nseeds: [7, 42]\nsettings:\n  steps: 3\n  lr: 6e-5\n"
     (folder / "one.yaml").write_text(text, encoding="utf-8", newline="\r\n")

@@ -112,7 +112,7 @@ def stages(results):
 def interrupted(results, monkeypatch, method, **settings):
     """Start a run, and stop it as its last stage is about to finish."""
 
-    def stop(*_):
+    def stop(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

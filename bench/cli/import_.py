@@ -28,5 +28,5 @@ def import_(results: Path, method: str, files: tuple[str, ...], device: str | No
     entries = import_weights.run(session, method, files, **chosen)
     if entries[0].benchmark is None:
         notice("No test data is at hand, so it is not scored. To score it, repeat this with --test.")
-    publishing.show(session, entries)
+    publishing.show(session, entries, whole=True)
     notice(f"Imported {entries[0].label} as the run {entries[0].stages[-1]} in {results}.")

@@ -27,6 +27,8 @@ WIDE, MIN_TILES = 64, 32  # with fewer channels or tiles, Winograd's transforms 
 THIN = 4  # channels
 LARGE = 2**20  # values in one image's input and output, from which the standard weight gradient misses the cache
 BAND_VALUES = 2**18
+AMD = torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+ONEDNN_FROM = 2**14  # values in a matrix
 CHUNK_TILES = 512  # images are taken together until they have about this many tiles, which still fit the cache
 
 
@@ -126,6 +128,14 @@ def to_pixels(mixer: RowMixer, points: Tensor, height: int, width: int) -> Tenso
     return (mixer @ points.flatten(0, 1)).unflatten(0, (-1, height, width)).permute(0, 3, 1, 2)
 
 
+def products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right`, by a private oneDNN operator without a derivative. On Zen 5 it is twice as fast as MKL."""
+    if not AMD or torch.is_grad_enabled() or right[0].numel() < ONEDNN_FROM:
+        return left @ right
+    linear = torch.ops.mkldnn._linear_pointwise  # very slow unless both matrices are dense
+    return torch.stack([linear(a, b.T, None, "none", [], "") for a, b in zip(left, right, strict=True)])
+
+
 def kernel_points(weight: Tensor) -> Tensor:
     """K x C x k x k to 36 x K x C."""
     taps = weight.permute(2, 3, 0, 1).reshape(weight.shape[2] ** 2, -1)
@@ -151,7 +161,9 @@ class _Winograd(torch.autograd.Function):
         for part in chunks(x, rows, columns):
             (tile_input, _), (_, untile_output) = mixers(len(part), rows, columns)
             parts.append(
-                to_pixels(untile_output, to_points(tile_input, part) @ kernels.mT, rows.outputs, columns.outputs)
+                to_pixels(
+                    untile_output, products(to_points(tile_input, part), kernels.mT), rows.outputs, columns.outputs
+                )
             )
         output = joined(parts).detach()  # not a view, so that an in-place activation may follow
         return output if bias is None else output.add_(bias[:, None, None])
@@ -166,9 +178,9 @@ class _Winograd(torch.autograd.Function):
             (tile_input, untile_input), (tile_output, _) = mixers(len(part), rows, columns)
             points = to_points(tile_output, part_gradient)
             if wants_input:
-                for_input.append(to_pixels(untile_input, points @ kernels, rows.length, columns.length))
+                for_input.append(to_pixels(untile_input, products(points, kernels), rows.length, columns.length))
             if wants_weight:
-                share = points.mT @ to_points(tile_input, part)
+                share = products(points.mT, to_points(tile_input, part))
                 for_kernels = share if for_kernels is None else for_kernels.add_(share)
         for_weight = None
         if for_kernels is not None:

@@ -28,12 +28,15 @@ class ReportState(Record):
     figures: tuple[str, ...] = ()
 
 
-def show(session: Session, entries: Sequence[Entry]) -> None:
-    """Print the entries' row beside the best of its block, for each benchmark, and write every table's files."""
+def show(session: Session, entries: Sequence[Entry], whole: bool = False) -> None:
+    """Print the entries' row beside the best, or each benchmark's `whole` table, and write every table's files."""
     names = (tables.showing(session.registry, entry.benchmark) for entry in entries if entry.benchmark)
     for name in dict.fromkeys(filter(None, names)):
         sheet = tables.build(session.registry, session.store, name, repeats=False)
-        click.echo("\n".join(summary.beside_the_best(sheet, [entry.id for entry in entries])))
+        if whole:
+            tables.show(sheet)
+        else:
+            click.echo("\n".join(summary.beside_the_best(sheet, [entry.id for entry in entries])))
     write_tables(session)
 
 

@@ -21,8 +21,8 @@ from bench.engine.stepper import Stepper
 def everywhere():
     """Small layers take the kernels that only large ones gain from."""
     with pytest.MonkeyPatch.context() as patch:
-        thresholds = {"WIDE": 8, "MIN_TILES": 1, "LARGE": 1, "CHUNK_TILES": 20, "BAND_VALUES": 2000}
-        for name, value in thresholds.items():
+        thresholds = {"WIDE": 8, "MIN_TILES": 1, "LARGE": 1, "CHUNK_TILES": 20, "BAND_VALUES": 2000, "ONEDNN_FROM": 200}
+        for name, value in (thresholds | {"AMD": torch.backends.mkldnn.is_available()}).items():
             patch.setattr(cpu, name, value)
         yield
 
