@@ -70,7 +70,7 @@ def conclude(
         first = {tables.showing(session.registry, plan.tests[0].benchmark) for plan in plans if plan.tests}
         for sheet in (sheet for name, sheet in zip(names, sheets, strict=True) if name in first):
             click.echo("\n".join(["", *summary.leaders(sheet, entries)]))
-        notice(f"\nEvery row and column: bench table {' | '.join(names)}")
+        notice(f"\n`bench table NAME` has every row and column of {', '.join(names)}.")
     write_tables(session)
     notice(f"CSV and LaTeX tables: {session.store.root / 'tables'}")
     notice(f"Report: {refresh(session)}")
