@@ -343,8 +343,9 @@ class Store:
 
 def read_per_image(path: Path) -> list[dict[str, str]]:
     """A score's values for each frame, or none if the store lacks them."""
+    text = _read(path).decode("utf-8-sig", errors="surrogateescape") if path.exists() else ""
     try:
-        rows = list(csv.DictReader(StringIO(_read_text(path).removeprefix("\ufeff"), newline="")))
+        rows = list(csv.DictReader(StringIO(text, newline="")))
     except csv.Error as error:
         raise _damaged(path) from error
     if any("frame" not in row or None in row or None in row.values() for row in rows):
