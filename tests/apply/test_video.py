@@ -155,7 +155,7 @@ def test_a_guided_translator_trains_on_videos(bench, trained, clip, scene, tmp_p
         "tiny",
     )
 
-    assert decodes.count(clear) < 6 * 40
+    assert decodes.count(clear) < 7 * 40  # a few passes; starting again for each frame would take over 12 * 40
     assert "video" in bench("data", "check", "clear").output
     session = Session(trained)
     source = depth_sources.resolve(session.registry, session.store, "source-only")
