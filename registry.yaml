@@ -46,6 +46,7 @@ presets:
       contrast: {batch: 8, steps: 100, lr_scale: 20}
       joint: {batch: 2, steps: 100, lr_scale: 1}
       frozen: {size: [160, 544], batch: 1, steps: 900, lr_scale: 2, width: 64, memory: 128, replay: 4, updates: 4}
+      frozen-depth: {size: [224, 736], steps: 600, memory: 300, updates: 5}
   paper:
     description: the papers' networks and schedules; days on a GPU
     demo: {size: [375, 1242], train: 256, test: 32}
@@ -160,6 +161,8 @@ stages:
   frozen-depth:
     use: frozen
     objective: bench_plugins.adaptation.self_train:Depth
+    budgets: [frozen, frozen-depth]
+    version: 2
     reads: {source: [image, depth]}
     settings: {max_depth: 100.0, source_weight: 1.0}
   frozen-segmentation:
@@ -192,7 +195,8 @@ methods:
           physical-fog:
             use: control
             objective: bench_plugins.translators.controls:PhysicalFog
-            settings: &fog {depth: auto, visibility: 150.0, airlight: 0.8}
+            version: 2
+            settings: &fog {depth: auto, visibility: 150.0, airlight: 0.0}
 
   dcgan:
     label: DCGAN
@@ -255,6 +259,7 @@ methods:
             pix2pix:
               use: pix2pix
               objective: bench_plugins.translators.pix2pix:FogModelPix2Pix
+              version: 2
               reads: {source: [image, distance]}
               camera: true
               settings: *fog
@@ -355,6 +360,7 @@ methods:
           depth-affine:
             use: translator
             objective: bench_plugins.translators.depth_affine:DepthAffine
+            version: 2
             two_way: true
             reads: {source: [image, guide], target: [image, guide]}
             settings:

@@ -21,7 +21,7 @@ View = dict[str, Tensor]
 | matches            | B x 1 x H x W metres by stereo matching; 0 where unsure       |
 | label              | B x H x W int64; 255 where ignored                            |
 | guide              | B x 1 x H x W relative inverse depth, from -1 (far) to 1      |
-| distance           | B x 1 x H x W dense depth in metres, from the guide's source  |
+| distance           | B x 1 x H x W complete depth in metres, from the same source  |
 | stereo             | B; disparity as a share of the width is `stereo / depth`      |
 | camera             | B x 3: `focal_x`, `focal_y` and `horizon`, as below           |
 
@@ -108,6 +108,9 @@ class Objective(nn.Module):
 
     full_resolution = False
     """Whether `predict` is made for photos of any size, so that they need not be brought to the training size."""
+
+    depth_fields: tuple[str, ...] = ("guide", "distance")
+    """Those that `predict` gets if the stage has a depth source. `distance` is slow to make, so name only the used."""
 
     size_multiple: int | None = None
     """What the sides of `predict`'s input must be multiples of. A photo at full resolution is padded to that.

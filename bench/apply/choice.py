@@ -9,10 +9,13 @@ from bench.pipeline.session import Session
 from bench.planning import depth_maps, depth_sources, picker, runs
 from bench.planning.depth_sources import DepthUse
 from bench.planning.selection import Selection
+from bench.schema.data import TYPICAL_FOCAL
 from bench.schema.methods import Kind
 from bench.schema.records import DepthSource, Entry, StageConfig
 from bench.scoring import has
-from bench.support.console import notice
+from bench.support.console import notice, notice_once
+
+TYPICAL_FOV = math.degrees(2 * math.atan(0.5 / TYPICAL_FOCAL))
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,10 @@ def choose(session: Session, method: str, selection: Selection, run_id: str | No
 def with_depth(session: Session, choice: Choice, footage: Footage) -> Choice:
     """The choice with its source of depth for this footage."""
     use = DepthUse(str(footage.path), lambda: _has_dense_depth(footage), are_files=not footage.movies)
-    return replace(choice, depth=depth_for(session, choice, use))
+    source = depth_for(session, choice, use)
+    if source and source.focal_y and choice.visibility_m is not None and footage.optics is None:
+        notice_once(f"Distances assume a field of view of {TYPICAL_FOV:.0f} degrees. Give the camera's with --fov.")
+    return replace(choice, depth=source)
 
 
 def depth_for(session: Session, choice: Choice, use: DepthUse) -> DepthSource | None:
@@ -66,7 +72,7 @@ def depth_for(session: Session, choice: Choice, use: DepthUse) -> DepthSource | 
     if not own.estimated and runs.trains_nothing(registry, entry.method, entry.task):
         own = None  # it has learnt nothing from those maps, so any source will do
     given = choice.selection.settings.get(runs.depth_key(registry, entry.method, entry.task))
-    use = replace(use, adapting=registry.tasks[entry.task].truth is not None)
+    use = replace(use, adapting=registry.tasks[entry.task].truth is not None, in_metres=choice.visibility_m is not None)
     try:
         source = depth_sources.resolve(registry, session.store, None if given is None else str(given), use, own)
     except BenchError as error:

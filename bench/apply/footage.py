@@ -1,29 +1,34 @@
 """What INPUT stands for: a picture, a video, a folder tree of both, or a dataset."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bench.apply.mask import Mask
 from bench.apply.threads import ahead, overlapped
 from bench.data import images, video
 from bench.data.catalog import is_demo
 from bench.data.checks import require, require_photos
 from bench.data.dataset import Dataset, Field, Frame, Split
+from bench.data.headers import headers
 from bench.data.layouts import holds_dataset
 from bench.data.splits import SPLITS
 from bench.errors import BenchError
 from bench.pipeline.session import Session
 from bench.planning import test_sets
 from bench.planning.domains import Domains
+from bench.schema.data import Optics
 from bench.support.console import notice
 
 if TYPE_CHECKING:
     from av import VideoFrame
 
 MIN_SIDE = 16
+NARROWEST, WIDEST = 5, 170  # degrees
 TYPES = ", ".join([*images.SUFFIXES, *video.SUFFIXES])
 
 
@@ -33,6 +38,8 @@ class Shot(NamedTuple):
     frame: Frame
     photo: np.ndarray
     stored: "VideoFrame | None" = None
+    after_gap: bool = False
+    """The frame before it was skipped, so nothing may be carried over from the shot before."""
 
 
 @dataclass
@@ -56,6 +63,8 @@ class Movie:
     clip: video.Clip
     left_out: set[int] = field(default_factory=set)
     """The frames that a stress test does not measure."""
+    only: set[int] | None = None
+    """The frames that `shots` gives, if not all."""
 
     def __len__(self) -> int:
         return self.clip.frames
@@ -65,9 +74,16 @@ class Movie:
         return set(range(0, len(self), every)) - self.left_out
 
     def shots(self) -> Iterator[Shot]:
+        only = range(len(self)) if self.only is None else self.only
         return ahead(
-            Shot(Frame(video.frame_name(self.name, index), {}, self.name), video.upright(stored), stored)
+            Shot(
+                Frame(video.frame_name(self.name, index), {}, self.name),
+                video.upright(stored),
+                stored,
+                after_gap=index - 1 not in only,
+            )
             for index, stored in enumerate(video.decoded(self.clip.path))
+            if self.only is None or index in only
         )
 
 
@@ -83,6 +99,8 @@ class Footage:
     movies: list[Movie] = field(default_factory=list)
     dataset: Dataset | None = None
     split: str | None = None
+    optics: Optics = None
+    mask: Mask | None = None
 
     @property
     def sequences(self) -> list[Shots]:
@@ -91,7 +109,7 @@ class Footage:
     @property
     def files(self) -> list[Path]:
         pictures = [file for frame in self.stills.frames for one in frame.fields.values() for file in one.files]
-        return pictures + [movie.clip.path for movie in self.movies]
+        return pictures + [movie.clip.path for movie in self.movies] + ([self.mask.path] if self.mask else [])
 
 
 def open_footage(session: Session, spec: str, task: str, preset: str | None, split: str | None) -> Footage:
@@ -119,6 +137,25 @@ def open_footage(session: Session, spec: str, task: str, preset: str | None, spl
         if not video.is_video(file := frame.fields["image"].files[0]):
             _check_size(file)
     return footage
+
+
+def as_filmed(footage: Footage, fov: float | None, mask: Path | None) -> Footage:
+    """The footage with what --fov and --mask say of it."""
+    if fov is not None:
+        if not NARROWEST <= fov <= WIDEST:
+            raise BenchError(f"--fov {fov:g} is no field of view. Give {NARROWEST} to {WIDEST} degrees, side to side.")
+        footage = replace(footage, optics=0.5 / math.tan(math.radians(fov) / 2))
+    if mask is None:
+        return footage
+    kept, photos = Mask(mask.expanduser()), {frame.name: frame.fields["image"] for frame in footage.stills.frames}
+    known = headers(list(photos.values()))
+    clips = {one.files[0] for one in photos.values() if one not in known} | {one.clip.path for one in footage.movies}
+    for name, photo in photos.items():
+        if header := known.get(photo):
+            kept.check(name, header.height, header.width)
+    for clip in clips:
+        kept.check(clip.name, *video.read_frame(clip, 0).shape[:2])
+    return replace(footage, mask=kept)
 
 
 def _tree(root: Path) -> Footage:
@@ -150,7 +187,7 @@ def _frames_of(dataset: Dataset, split: str | None) -> Footage:
     chosen: list[Split] = [one for one in SPLITS if split == one or (split == "all" and dataset.frames(one))]
     frames = [frame for one in chosen or SPLITS for frame in require(dataset, one, ["image"])]
     notice(f"'{dataset.name}' ({dataset.layout}): {len(frames):,} pictures, --split {split}.")
-    return Footage(dataset.root, Stills(frames), dataset=dataset, split=split)
+    return Footage(dataset.root, Stills(frames), dataset=dataset, split=split, optics=dataset.optics())
 
 
 def _check_size(path: Path) -> None:

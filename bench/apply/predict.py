@@ -56,7 +56,7 @@ def predict(
     choice = with_depth(session, choice, footage)
     kind = session.registry.tasks[choice.entry.task].kind
 
-    from bench.apply.runner import Runner, dataset_camera
+    from bench.apply.runner import Runner
 
     def save(outcome: "Outcome") -> None:
         if (path := file(outcome.shot.frame.name)) in kept:
@@ -70,7 +70,7 @@ def predict(
             values = _coded(values)
         outputs.save(values, path)
 
-    runner = Runner(session, choice, full_resolution, dataset_camera(footage))
+    runner = Runner(session, choice, footage, full_resolution)
     sequences: list[Stills | Movie] = [
         Stills([frame for frame in footage.stills.frames if file(frame.name) not in kept])
     ]

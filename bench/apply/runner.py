@@ -6,38 +6,35 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from torch import Tensor
 
 from bench.apply import depth
 from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Shot, Shots
 from bench.apply.steady import Steady
 from bench.apply.threads import WORKERS, batches, overlapped
+from bench.data.resize import resize_map
 from bench.engine.estimators import Estimate, estimator
 from bench.engine.inference import BATCH
 from bench.engine.model import Arrays, Model
 from bench.pipeline.session import Session
-from bench.schema.data import Camera
 
 
 class Outcome(NamedTuple):
     shot: Shot
     finish: Callable[..., np.ndarray]
     """From a translation's strength to the result at the photo's size. It may be called in any thread."""
-
-
-def dataset_camera(footage: Footage) -> Camera | None:
-    """The camera of the footage's dataset, if that has a calibration."""
-    return footage.dataset.camera() if footage.dataset and footage.dataset.camera else None
+    distance: np.ndarray | None = None
+    """float32 H x W metres at the photo's size. None without metric depth."""
 
 
 class Runner:
-    """Runs a model on pictures and clips, in batches, while other threads decode and resize."""
+    """Runs a model on some footage's pictures and clips, in batches, while other threads decode and resize."""
 
-    def __init__(
-        self, session: Session, choice: Choice, full_resolution: bool = False, camera: Camera | None = None
-    ) -> None:
-        self.session, self.choice = session, choice
-        self.model = Model.load(choice.config, session.store, session.device, full_resolution, camera)
+    def __init__(self, session: Session, choice: Choice, footage: Footage, full_resolution: bool = False) -> None:
+        self.session, self.choice, self.mask = session, choice, footage.mask
+        self.model = Model.load(choice.config, session.store, session.device, full_resolution, footage.optics)
+        self.depth_fields = self.model.predictor.depth_fields
 
     def run(self, sequence: Shots) -> Iterator[Outcome]:
         maps, moving = self._maps(sequence), isinstance(sequence, Movie)
@@ -50,14 +47,20 @@ class Runner:
         prepared = overlapped(prepare, sequence.shots(), 1 if moving and self.choice.depth else WORKERS)
         for batch in batches(prepared, 1 if self.model.full_resolution else BATCH):
             if self.choice.visibility_m is not None:
-                yield from (Outcome(shot, partial(self._fogged, shot, arrays)) for shot, arrays in batch)
+                for shot, arrays in batch:
+                    yield Outcome(shot, partial(self._fogged, shot, arrays), self._distance(shot, arrays))
                 continue
             predictions = self.model.predict([arrays for _, arrays in batch], [shot.photo for shot, _ in batch])
             for (shot, arrays), prediction in zip(batch, predictions, strict=True):
                 if moving and self.model.predictor.fits_gains:
-                    prediction = steady(arrays["image"], prediction)
-                whole = cache(partial(self.model.finish, shot.photo, prediction))  # once for all strengths
-                yield Outcome(shot, partial(self._blended, shot, whole))
+                    prediction = steady(arrays["image"], prediction, shot.after_gap)
+                whole = cache(partial(self._finished, shot, prediction))  # once for all strengths
+                yield Outcome(shot, partial(self._blended, shot, whole), self._distance(shot, arrays))
+
+    def _distance(self, shot: Shot, arrays: Arrays) -> np.ndarray | None:
+        if "distance" not in arrays or not (self.choice.depth and self.choice.depth.metric):
+            return None
+        return resize_map(arrays["distance"][..., 0], (shot.photo.shape[0], shot.photo.shape[1]))
 
     @staticmethod
     def _blended(shot: Shot, whole: Callable[[], np.ndarray], strength: float = 1) -> np.ndarray:
@@ -65,17 +68,22 @@ class Runner:
             return whole()
         return np.asarray(Image.blend(Image.fromarray(shot.photo), Image.fromarray(whole()), strength))
 
+    def _finished(self, shot: Shot, prediction: Tensor) -> np.ndarray:
+        result = self.model.finish(shot.photo, prediction)
+        return self.mask.over(result, shot.photo) if self.mask else result
+
     def _fogged(self, shot: Shot, arrays: Arrays, strength: float = 1) -> np.ndarray:
         """The photo in fog of this relative density. Twice the density is the same fog over twice the distance."""
         denser = {**arrays, "distance": arrays["distance"] * strength}
-        return self.model.finish(shot.photo, self.model.predict([denser], [shot.photo])[0])
+        return self._finished(shot, self.model.predict([denser], [shot.photo])[0])
 
     def _maps(self, sequence: Shots) -> Callable[[Shot], Arrays]:
         if (source := self.choice.depth) is None:
             return lambda shot: {}
         if isinstance(sequence, Movie):
-            return depth.ClipDepth(sequence.clip, self._estimate, source.metric)
-        return depth.of_stills(sequence, source, self.session.store, self.session.device)
+            return depth.ClipDepth(sequence.clip, self._estimate, source, self.depth_fields, self.model.optics)
+        store, device = self.session.store, self.session.device
+        return depth.of_stills(sequence, source, self.depth_fields, self.model.optics, store, device)
 
     @cached_property
     def _estimate(self) -> Estimate:

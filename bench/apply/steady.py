@@ -16,10 +16,10 @@ class Steady:
     def __init__(self) -> None:
         self.before: tuple[Tensor, Tensor] | None = None
 
-    def __call__(self, photo: np.ndarray, values: Tensor) -> Tensor:
+    def __call__(self, photo: np.ndarray, values: Tensor, afresh: bool = False) -> Tensor:
         """`photo` is uint8 h x w x 3 and `values` 1 x C x h x w."""
         image = torch.tensor(photo, dtype=torch.float32, device=values.device)
-        if self.before is not None and self.before[1].shape == values.shape:
+        if not afresh and self.before is not None and self.before[1].shape == values.shape:
             motion = blurred((image - self.before[0]).abs().mean(2)[None, None], 1.2)
             values = values.lerp(self.before[1], MEMORY * torch.exp(-((motion / MOTION) ** 2)))
         self.before = image, values

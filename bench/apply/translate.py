@@ -36,9 +36,9 @@ def translate(
     kept = outputs.check(footage, output, files.values(), existing)
     choice = with_depth(session, choice, footage)
 
-    from bench.apply.runner import Runner, dataset_camera
+    from bench.apply.runner import Runner
 
-    runner = Runner(session, choice, full_resolution, dataset_camera(footage))
+    runner = Runner(session, choice, footage, full_resolution)
     stills = Stills([frame for frame in footage.stills.frames if files[frame.name] not in kept])
 
     def save(outcome: "Outcome") -> None:

@@ -48,6 +48,19 @@ on_footage = together(
     click.option("--device", metavar="D", help="cpu, cuda or cuda:N.  [default: cuda if present]"),
 )
 visibility = click.option("--visibility", type=float, metavar="M", help="For the fog model, in metres.  [default: 150]")
+filming = together(
+    click.option(
+        "--fov",
+        type=float,
+        metavar="DEGREES",
+        help="The camera's field of view from side to side.  [default: the dataset's, or 81]",
+    ),
+    click.option(
+        "--mask",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A picture that is white where the input stays as it is, as on the bonnet or a clock.",
+    ),
+)
 existing_output = together(
     click.option("--overwrite", is_flag=True, help="Replace output that exists."),
     click.option("--skip-existing", is_flag=True, help="Keep output that exists, and write the rest."),

@@ -12,6 +12,7 @@ from bench.cli import choosing
 @click.argument("output", type=click.Path(path_type=Path))
 @click.option("--strength", type=float, default=1.0, metavar="S", help="From 0, the input, to 1.  [default: 1]")
 @choosing.visibility
+@choosing.filming
 @choosing.existing_output
 @choosing.on_footage
 @choosing.one_run
@@ -22,6 +23,8 @@ def translate(
     footage: str,
     output: Path,
     strength: float,
+    fov: float | None,
+    mask: Path | None,
     overwrite: bool,
     skip_existing: bool,
     split: str | None,
@@ -46,6 +49,8 @@ def translate(
         run_id=run_id,
         split=split,
         strength=strength,
+        fov=fov,
+        mask=mask,
         full_resolution=full_resolution,
         existing=existing,
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 from bench.apply import predict as predicting
 from bench.apply import translate as translating
 from bench.apply.choice import Choice, choose
-from bench.apply.footage import Footage, open_footage
+from bench.apply.footage import Footage, as_filmed, open_footage
 from bench.apply.outputs import Existing
 from bench.pipeline.session import Session
 from bench.planning.selection import Selection
@@ -22,12 +22,14 @@ def translate(
     run_id: str | None,
     split: str | None,
     strength: float,
+    fov: float | None,
+    mask: Path | None,
     full_resolution: bool,
     existing: Existing,
 ) -> None:
     """Translate INPUT, which `spec` names, with a run that predicts images."""
     choice = choose(session, method, selection, run_id, "image")
-    footage = _footage(session, spec, choice, split)
+    footage = as_filmed(_footage(session, spec, choice, split), fov, mask)
     translating.translate(session, choice, footage, output.expanduser(), strength, full_resolution, existing)
 
 

@@ -84,6 +84,10 @@ class Dataset:
     """The `module:name` of its layout, if a plugin added that."""
     _splits: dict[Split, list[Frame]] = field(default_factory=dict, repr=False)
 
+    def optics(self) -> Camera | None:
+        """Its calibration, if it has one."""
+        return self.camera() if self.camera else None
+
     def frames(self, split: Split) -> list[Frame]:
         """Listed on first use, since one split may need a download that the other does not."""
         if split == "val" and self.plugin:  # a plugin's layout is asked for the other two only

@@ -1,4 +1,4 @@
-"""The optical model of Foggy Cityscapes (Sakaridis et al., 2018), without its smoothing of the transmittance."""
+"""The optical model of Foggy Cityscapes (Sakaridis et al., 2018)."""
 
 from typing import TYPE_CHECKING, Any, TypeVar
 

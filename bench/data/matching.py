@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from bench.data.dataset import Field, Frame
+from bench.data.guide import FAR_M
 
 NEEDS = ("image", "right", "stereo")
-VERSION = 1  # raise it when the same pair gives other matches
+VERSION = 2  # raise it when the same pair gives other matches
 WINDOW = 5
 MAX_DISPARITY = 0.125  # as a share of the width; 2.5 m on KITTI
 AGREEMENT_PX = 1.0
@@ -27,7 +28,13 @@ def with_matches(frames: Sequence[Frame]) -> list[Frame]:
 
 
 def _read(left: Field, right: Field, stereo: Field, *_: object) -> np.ndarray:
-    return matched_depth(left.read(), right.read(), float(stereo.read()))
+    """The matches, with the sky far away: what is matched there is the smear of roofs and wires."""
+    from bench.data.sky import find_sky
+
+    photo = left.read()
+    depth_m = matched_depth(photo, right.read(), float(stereo.read()))
+    depth_m[find_sky(photo, 1 / np.where(depth_m > 0, depth_m, np.nan))] = FAR_M
+    return depth_m
 
 
 def matched_depth(left: np.ndarray, right: np.ndarray, stereo: float) -> np.ndarray:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from bench.data.dataset import Field, Frame
-from bench.data.guide import depth_fields
+from bench.data.guide import estimated_fields
 from bench.data.resize import resize_photo
 from bench.engine.device import Device
 from bench.engine.feed import to_view, with_camera
@@ -55,7 +55,7 @@ def _trained(source: DepthSource, store: Store, device: Device) -> Callable[[np.
         image = resize_photo(photo, predictor.size)
         arrays = {"image": image[None].copy()}
         if guide and config.depth:
-            maps = depth_fields(guide(image), config.depth.metric)
+            maps = estimated_fields(predictor.depth_fields, guide(image), image, config.depth)
             arrays |= {name: values[None, ..., None] for name, values in maps.items()}
         view = with_camera(to_view(arrays, device), typical_camera(*photo.shape[:2]), device)
         with evaluating(predictor):

@@ -25,7 +25,7 @@ from bench.support.console import track
 
 def views(predictor: Predictor, frames: Sequence[Frame], camera: Camera, device: Device) -> Iterator[View]:
     """What a stage may see of the frames, in order and in batches."""
-    fields = ["image", "guide", "distance"] if predictor.config.depth else ["image"]
+    fields = ["image", *predictor.depth_fields]
     arrays = {name: field.open() for name, field in cached_fields(frames, fields, predictor.size).items()}
     for start in range(0, len(frames), BATCH):
         view = to_view({name: array[start : start + BATCH] for name, array in arrays.items()}, device)

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bench.data.guide import FAR_M, depth_fields
+from bench.data.guide import as_distance, as_guide, estimated_fields, from_map
 from bench.data.resize import resize_map, resize_photo
 from bench.engine import enlarge
 from bench.engine.device import Device, out_of_memory
@@ -19,7 +19,7 @@ from bench.engine.feed import to_photos, to_view
 from bench.engine.inference import evaluating, finite
 from bench.engine.predictor import Predictor
 from bench.errors import BenchError
-from bench.schema.data import Camera, typical_camera
+from bench.schema.data import Optics, camera_for
 from bench.schema.records import StageConfig
 from bench.store import Store
 
@@ -31,11 +31,10 @@ class Model:
     """A function from a photo to a prediction of its size. `prepare` and `finish` may run in any thread."""
 
     def __init__(
-        self, predictor: Predictor, device: Device = CPU, store: Store | None = None, camera: Camera | None = None
+        self, predictor: Predictor, device: Device = CPU, store: Store | None = None, optics: Optics = None
     ) -> None:
-        """Without a `camera`, each photo gets a typical one for its shape."""
         self.predictor, self.config = device.place(predictor), predictor.config
-        self.device, self.store, self.camera = device, store, camera
+        self.device, self.store, self.optics = device, store, optics
 
     @classmethod
     def load(
@@ -44,9 +43,9 @@ class Model:
         store: Store,
         device: Device,
         full_resolution: bool = False,
-        camera: Camera | None = None,
+        optics: Optics = None,
     ) -> Self:
-        return cls(Predictor.load(config, store, full_resolution), device, store, camera)
+        return cls(Predictor.load(config, store, full_resolution), device, store, optics)
 
     @property
     def full_resolution(self) -> bool:
@@ -67,8 +66,8 @@ class Model:
         with self._memory_errors(photo):
             return {
                 "image": photo if self.full_resolution else resize_photo(photo, size),
-                "camera": np.array(self.camera or typical_camera(height, width)),
-                **{name: _resized_map(values, size)[..., None] for name, values in maps.items()},
+                "camera": np.array(camera_for(self.optics, height, width)),
+                **{name: _resized_map(name, values, size)[..., None] for name, values in maps.items()},
             }
 
     def predict(self, batch: Sequence[Arrays], photos: Sequence[np.ndarray]) -> Sequence[Tensor]:
@@ -91,8 +90,9 @@ class Model:
         if (source := self.config.depth) is None:
             return {}
         if depth_m is not None:
-            return depth_fields(1 / np.where(depth_m > 0, depth_m, FAR_M), metric=True)
-        return depth_fields(self._estimate(photo), source.metric)
+            inverse = from_map(depth_m, lambda: photo)
+            return {"guide": as_guide(inverse), "distance": as_distance(inverse)}
+        return estimated_fields(self.predictor.depth_fields, self._estimate(photo), photo, source, self.optics)
 
     @cached_property
     def _estimate(self) -> Estimate:
@@ -129,9 +129,10 @@ class Model:
             ) from error
 
 
-def _resized_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _resized_map(name: str, values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Resize a depth field: shrunk as in training, but enlarged smoothly, as steps would show as blocks in fog."""
     values = values.astype(np.float32, copy=False)
     if values.size >= size[0] * size[1]:
         return resize_map(values, size)
-    return np.asarray(Image.fromarray(values).resize(size[::-1], Image.Resampling.BILINEAR))
+    power = -1 if name == "distance" else 1  # in metres, the sky would swallow every outline
+    return np.asarray(Image.fromarray(values**power).resize(size[::-1], Image.Resampling.BILINEAR)) ** power

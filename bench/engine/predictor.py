@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.api import Objective, View, frozen
-from bench.data.guide import depth_fields
+from bench.data.guide import as_distance, as_guide
 from bench.engine import enlarge
 from bench.engine.build import build, load
 from bench.engine.inference import test_size
@@ -41,6 +41,7 @@ class Predictor(nn.Module):
         self.config, self.objective = config, objective
         self.kind: Kind = config.kind or "image"
         self.size = test_size(config)
+        self.depth_fields = objective.depth_fields if config.depth else ()
         self.always_full_resolution = objective.full_resolution or not is_trained(config)
         self.full_resolution = full_resolution or self.always_full_resolution
         self.size_multiple = objective.size_multiple or _default_multiple(config, objective)
@@ -67,7 +68,7 @@ class Predictor(nn.Module):
         view = {"image": photo}
         if inverse_depth is not None:
             limits = inverse_depth.amin((2, 3), keepdim=True), inverse_depth.amax((2, 3), keepdim=True)
-            view |= depth_fields(inverse_depth, True, limits)
+            view |= {"guide": as_guide(inverse_depth, limits), "distance": as_distance(inverse_depth)}
         if not self.full_resolution:
             view = {name: self._shrunk(name, values) for name, values in view.items()}
         view["camera"] = camera.to(image.device).expand(batch, 3)

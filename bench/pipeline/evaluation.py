@@ -293,4 +293,6 @@ def reopen(session: Session, entry: Entry) -> tuple[StageConfig, TestSet]:
         test = test.unseen()
     if test.data.id != entry.test.id:
         raise BenchError(f"The test images of '{entry.test.name}' have changed since it was scored.")
-    return config, replace(test, frames=depth_maps.attach(test.frames, config.depth)) if config.depth else test
+    if config.depth:
+        test = replace(test, frames=depth_maps.attach(test.frames, config.depth, test.dataset.optics()))
+    return config, test

@@ -10,48 +10,54 @@ import numpy as np
 
 from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import field_digests
-from bench.data.guide import FAR_M, as_distance, as_guide
+from bench.data.guide import as_distance, as_guide, from_estimate, from_map
 from bench.data.images import find_names, read_depth
 from bench.errors import BenchError, some
 from bench.planning.depth_models import MODEL_VERSION, outdated
+from bench.schema.data import Optics
 from bench.schema.records import DepthSource
-from bench.support.files import cache_folder
+from bench.support.files import cache_folder, digest
 
 FIELDS = {"guide": "image", "distance": "image", "right_guide": "right"}
 """Each field, and the picture that it belongs to."""
 DENSE = 0.1  # the least share of known pixels; LiDAR has less
+VERSION = "complete-1"  # raise it when `bench.data.guide` completes the same depth in another way
 
 _naming = Lock()
 
 
-def attach(frames: Sequence[Frame], source: DepthSource) -> list[Frame]:
+def attach(frames: Sequence[Frame], source: DepthSource, optics: Optics = None) -> list[Frame]:
     """The frames with the guide's fields. An estimator's can be read once `engine.estimators.fill` has run."""
-    inverses = {picture: _inverse_depths(frames, source, picture) for picture in dict.fromkeys(FIELDS.values())}
-    attached = []
-    for index, frame in enumerate(frames):
-        fields = dict(frame.fields)
-        for name, picture in FIELDS.items():
-            if inverse := inverses[picture].get(index):
-                convert = partial(as_distance, metric=source.metric) if name == "distance" else as_guide
-                fields[name] = replace(inverse, reader=partial(_read_converted, convert, inverse))
-        attached.append(replace(frame, fields=fields))
-    return attached
+    added = _estimated(frames, source, optics) if source.estimated else _mapped(frames, source)
+    return [replace(frame, fields={**frame.fields, **fields}) for frame, fields in zip(frames, added, strict=True)]
 
 
-def _inverse_depths(frames: Sequence[Frame], source: DepthSource, picture: str) -> dict[int, Field]:
-    """The inverse depth of one picture of each frame, by the frame's place. Maps cover only the left view."""
-    if source.estimated:
+def _estimated(frames: Sequence[Frame], source: DepthSource, optics: Optics) -> list[dict[str, Field]]:
+    added: list[dict[str, Field]] = [{} for _ in frames]
+    for name, picture in ("guide", "image"), ("right_guide", "right"):
         photos = {index: frame.fields[picture] for index, frame in enumerate(frames) if picture in frame.fields}
         estimates, identity = CachedEstimates(source, photos), _estimates_id(source)
-        return {
-            index: Field(partial(estimates.read, index), photo.files, (*photo.options, identity), source.weights)
-            for index, photo in photos.items()
-        }
-    if picture != "image":
-        return {}
+        calibration = digest([source.range_m, source.focal_y and [source.focal_y, optics]])
+        for index, photo in photos.items():
+            inverse = partial(estimates.read, index)
+            guide = Field(partial(_read, as_guide, inverse), photo.files, (*photo.options, identity), source.weights)
+            added[index][name] = guide
+            if picture == "image":
+                reader = partial(_read, as_distance, partial(_complete_estimate, inverse, photo, source, optics))
+                added[index]["distance"] = replace(guide, reader=reader, options=(*guide.options, calibration, VERSION))
+    return added
+
+
+def _mapped(frames: Sequence[Frame], source: DepthSource) -> list[dict[str, Field]]:
+    """Maps cover only the left view."""
     maps = _maps_in_folder(frames, Path(source.spec)) if source.kind == "folder" else {}
-    depths = (maps.get(frame.name) or frame.fields["depth"] for frame in frames)
-    return {index: replace(depth, reader=partial(_read_inverted, depth)) for index, depth in enumerate(depths)}
+
+    def field(frame: Frame, convert: Callable[[np.ndarray], np.ndarray]) -> Field:
+        depth, photo = maps.get(frame.name) or frame.fields["depth"], frame.fields["image"]
+        reader = partial(_read, convert, partial(_complete_map, depth, photo))
+        return Field(reader, (*depth.files, *photo.files), (*depth.options, *photo.options, VERSION))
+
+    return [{"guide": field(frame, as_guide), "distance": field(frame, as_distance)} for frame in frames]
 
 
 @dataclass(eq=False)
@@ -62,25 +68,31 @@ class CachedEstimates:
     photos: dict[int, Field]
     names: dict[int, str] | None = None
 
-    def read(self, index: int, *_: object) -> np.ndarray:
+    def read(self, index: int) -> np.ndarray:
         with _naming:
             if self.names is None:
                 self.names = dict(zip(self.photos, _estimate_names(list(self.photos.values())), strict=True))
         return np.load(estimate_folder(self.source) / self.names[index]).astype(np.float32)
 
 
-def _read_converted(convert: Callable[[np.ndarray], np.ndarray], inverse: Field, *_: object) -> np.ndarray:
-    return convert(inverse.read())
+def _read(convert: Callable[[np.ndarray], np.ndarray], inverse: Callable[[], np.ndarray], *_: object) -> np.ndarray:
+    return convert(inverse())
 
 
-def _read_inverted(depth: Field, *_: object) -> np.ndarray:
+def _complete_estimate(
+    inverse: Callable[[], np.ndarray], photo: Field, source: DepthSource, optics: Optics
+) -> np.ndarray:
+    return from_estimate(inverse(), photo.read(), source, optics)
+
+
+def _complete_map(depth: Field, photo: Field) -> np.ndarray:
     metres = depth.read()
     if not is_dense(metres):
         raise BenchError(
             f"The depth from {depth.files[0]} is too sparse to guide a translator. Give --set depth= a folder of "
             "dense maps, or a depth estimator."
         )
-    return 1 / np.where(metres > 0, metres, np.float32(FAR_M))
+    return from_map(metres, photo.read)
 
 
 def is_dense(depth_m: np.ndarray) -> bool:

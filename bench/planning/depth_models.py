@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import BenchError
+from bench.schema.data import KITTI_CAMERA
 from bench.schema.records import DepthSource
 
 Config = Mapping[str, Any]
@@ -56,12 +57,27 @@ OUTPUTS: dict[str, Callable[[Config], Output | None]] = {
 ACCEPTED = "Depth Anything, Depth Pro, DPT (the MiDaS models), GLPN or ZoeDepth"
 
 
-def output_of(folder: Path, spec: str) -> Output:
-    """What the model in this folder gives. `spec` is the user's name for it."""
+def _config(folder: Path, spec: str) -> Config:
     try:
-        config = dict(json.loads((folder / "config.json").read_bytes()))
+        return dict(json.loads((folder / "config.json").read_bytes()))
     except (ValueError, TypeError) as error:
         raise BenchError(f"The config.json of '{spec}' is damaged ({error}). Fetch the model again.") from error
+
+
+def calibration_of(folder: Path, spec: str) -> dict[str, float | None]:
+    """A metric model's `range_m` and `focal_y`, where its configuration tells them.
+
+    Models that end at 80 m have learnt their metres from KITTI or Virtual KITTI. Depth Pro estimates the lens itself.
+    """
+    config = _config(folder, spec)
+    heads = config.get("bin_configurations") or [config]
+    range_m = max(head.get("max_depth") or 0 for head in heads) or None
+    return {"range_m": range_m, "focal_y": KITTI_CAMERA.focal_y if range_m == 80 and len(heads) == 1 else None}
+
+
+def output_of(folder: Path, spec: str) -> Output:
+    """What the model in this folder gives. `spec` is the user's name for it."""
+    config = _config(folder, spec)
     model_type, classes = config.get("model_type"), config.get("architectures")
     if classes and not classes[0].endswith("ForDepthEstimation"):
         raise BenchError(f"'{spec}' is a {classes[0]}, which estimates no depth. Give a model of {ACCEPTED}.")

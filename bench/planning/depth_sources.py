@@ -11,15 +11,16 @@ from bench.data.dataset import Field, Frame
 from bench.data.fingerprint import fingerprint
 from bench.errors import BenchError
 from bench.planning import picker
-from bench.planning.depth_models import MODEL_VERSION, Output, outdated, output_of
+from bench.planning.depth_models import MODEL_VERSION, Output, calibration_of, outdated, output_of
 from bench.registry import Registry, plugin_code
-from bench.schema.records import DepthSource
+from bench.schema.records import DepthSource, StageConfig
 from bench.store import Store
 from bench.support.files import digest
 from bench.support.hub import model_folder
 
 AUTO, DATASET, NONE = "auto", "dataset", "none"
 DEPTH_ANYTHING = "depth-anything/Depth-Anything-V2-Small-hf"
+METRIC_DEPTH_ANYTHING = "depth-anything/Depth-Anything-V2-Metric-Outdoor-Small-hf"
 ESTIMATORS = "a hub id or folder of a transformers depth model, or a depth method or run id of this store"
 
 
@@ -35,6 +36,8 @@ class DepthUse:
     """Whether a folder of maps can mirror them."""
     adapting: bool = False
     """Whether the method predicts a ground truth, and so may be given only estimates."""
+    in_metres: bool = False
+    """Whether the default model must be a metric one."""
     target_id: Callable[[], str] | None = None
     """The fingerprint of the target's training pictures, whose true depth no estimator may have learnt."""
     option: str = "--set depth="
@@ -62,7 +65,8 @@ def resolve(
         if value is None and own:
             source = _own(registry, store, own, use)
         elif value is None or value == AUTO:
-            source = _named(registry, store, DATASET if not use.adapting and use.has_depth() else DEPTH_ANYTHING)
+            model = METRIC_DEPTH_ANYTHING if use.in_metres else DEPTH_ANYTHING
+            source = _named(registry, store, DATASET if not use.adapting and use.has_depth() else model)
         else:
             source = _named(registry, store, value)
         _check(store, source, use)
@@ -124,8 +128,10 @@ def _named(registry: Registry, store: Store, value: str) -> DepthSource:
 
 def _declared(registry: Registry, store: Store, name: str) -> DepthSource:
     declared = registry.depth_sources[name]
-    identity = f"{_code(store, declared.load)}-{digest(declared.model_dump())}"
-    return DepthSource(kind="plugin", spec=declared.load, label=name, id=identity, metric=declared.metric)
+    identity = f"{_code(store, declared.load)}-{digest(declared.model_dump(exclude={'max_depth'}))}"
+    return DepthSource(
+        kind="plugin", spec=declared.load, label=name, id=identity, metric=declared.metric, range_m=declared.max_depth
+    )
 
 
 def _stored_run(registry: Registry, store: Store, value: str) -> DepthSource | None:
@@ -145,12 +151,20 @@ def _stored_run(registry: Registry, store: Store, value: str) -> DepthSource | N
 
 
 def refreshed(source: DepthSource, store: Store) -> DepthSource:
-    """The source with the hash of its weights, and of those of any run that guides it, if it is a run."""
+    """The source with its range, its lens and the hash of its weights and its guide's, if it is a run."""
     if source.kind != "run" or (folder := store.find(source.spec)) is None or not folder.done:
         return source
-    guide = folder.config().depth
-    weights = digest([folder.run().weights_sha256, guide and refreshed(guide, store).weights])
-    return source.model_copy(update={"weights": weights})
+    config = folder.config()
+    weights = digest([folder.run().weights_sha256, config.depth and refreshed(config.depth, store).weights])
+    focal_y = config.learnt_through and config.learnt_through.focal_y
+    return source.model_copy(update={"weights": weights, "range_m": _range_m(config), "focal_y": focal_y})
+
+
+def _range_m(config: StageConfig) -> float | None:
+    """The setting `max_depth` of the stage, or of one whose network it takes."""
+    if isinstance(own := config.params.get("max_depth"), int | float):
+        return own
+    return next(filter(None, (_range_m(given.stage) for given in config.inputs.values())), None)
 
 
 @cache
@@ -159,7 +173,8 @@ def _model(spec: str) -> DepthSource:
     files = tuple(sorted([*folder.glob("*config.json"), *folder.glob("*.safetensors")]))
     metric = output_of(folder, spec) is Output.METRES
     weights = fingerprint([Frame(spec, {"weights": Field(np.asarray, files)})], "weights")
-    return DepthSource(kind="model", spec=spec, label=Path(spec).name, id=f"{weights}-{MODEL_VERSION}", metric=metric)
+    source = DepthSource(kind="model", spec=spec, label=Path(spec).name, id=f"{weights}-{MODEL_VERSION}", metric=metric)
+    return source.model_copy(update=calibration_of(folder, spec)) if metric else source
 
 
 def refuse_misread(source: DepthSource) -> None:

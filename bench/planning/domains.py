@@ -110,4 +110,4 @@ class Domains:
 
 def camera_of(dataset: Dataset, frames: Sequence[Frame]) -> Camera:
     """The dataset's calibration, or else a typical camera for the first frame's shape."""
-    return dataset.camera() if dataset.camera else typical_camera(*frames[0].fields["image"].read().shape[:2])
+    return dataset.optics() or typical_camera(*frames[0].fields["image"].read().shape[:2])

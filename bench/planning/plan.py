@@ -227,7 +227,7 @@ def _job(
         parent, _, module = origin.partition(".")
         inputs[argument] = Input(stage=lookup("earlier stage", parent, earlier).config, module=module)
     inherited = next((given.stage.depth for given in inputs.values() if given.stage.depth), None)
-    depth = _depth_source(domains.registry, store, stage, _depth_use(domains, request.method)) or inherited
+    depth = _depth_source(domains.registry, store, stage, _depth_use(domains, request.method, stage)) or inherited
 
     fields = {domain: _fields(domains, stage, domain, depth, bool(inherited)) for domain in stage.reads}
     if (key := repr((fields, depth, held_out))) not in domains.training:
@@ -245,6 +245,9 @@ def _job(
         classes=_classes(domains, stage, fields, last),
         camera=domains.camera("source") if stage.camera else KITTI_CAMERA,
     )
+    if config.kind == "depth" and (reads or inputs):
+        camera = domains.camera("target" if "target" in reads else "source")
+        config = config.model_copy(update={"learnt_through": camera})
     return Job(config, frames)
 
 
@@ -308,7 +311,7 @@ def _training_frames(
     return {
         domain: [
             replace(frame, fields={name: frame.fields[name] for name in fields[domain]})
-            for frame in (depth_maps.attach(chosen, depth) if depth else chosen)
+            for frame in (depth_maps.attach(chosen, depth, domains.dataset(domain).optics()) if depth else chosen)
         ]
         for domain, chosen in frames.items()
     }
@@ -327,12 +330,13 @@ def _depth_source(registry: Registry, store: Store, stage: Stage, use: DepthUse)
     return None if value == NONE else depth_sources.resolve(registry, store, value, use)
 
 
-def _depth_use(domains: Domains, method: str) -> DepthUse:
+def _depth_use(domains: Domains, method: str, stage: Stage) -> DepthUse:
     """What training needs of a depth source. Only generated scenes are known to have dense depth throughout."""
     ablations = domains.registry.methods[method].ablations
     return DepthUse(
         has_depth=lambda: True if all(map(is_demo, domains.specs.values())) else None,
         adapting=domains.declared.truth is not None,
+        in_metres=domains.registry.methods[method].optical or any("distance" in one for one in stage.reads.values()),
         target_id=lambda: fingerprint(require(domains.dataset("target"), "train", ["image"]), "image"),
         ablation=next((name for name, ablation in ablations.items() if ablation.settings.get("depth") == NONE), None),
     )
@@ -366,4 +370,4 @@ def _checked(domains: Domains, test: TestSet, jobs: list[Job]) -> TestSet:
         return test
     if depth.kind == "dataset":
         require(test.dataset, "test", ["depth"])
-    return replace(test, frames=depth_maps.attach(test.frames, depth))
+    return replace(test, frames=depth_maps.attach(test.frames, depth, test.dataset.optics()))

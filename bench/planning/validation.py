@@ -159,7 +159,7 @@ def _frames(domains: Domains, dataset: Dataset, config: StageConfig, truth: Sequ
                 f"A translator is validated on aligned pairs, and '{dataset.name}' has none in '{target.name}'. "
                 "Leave out validate_every, and watch preview.png."
             )
-    return depth_maps.attach(frames, config.depth) if config.depth else frames
+    return depth_maps.attach(frames, config.depth, dataset.optics()) if config.depth else frames
 
 
 def _measure(domains: Domains) -> tuple[Protocol, str, bool]:

@@ -54,6 +54,15 @@ TYPICAL_FOCAL = 0.58
 """Of a camera that nobody has calibrated, as a share of the width: a field of view of 81 degrees."""
 
 
-def typical_camera(height: int, width: int) -> Camera:
+Optics = Camera | float | None
+"""What is known of the camera of some pictures: all, its focal length as a share of their width, or nothing."""
+
+
+def typical_camera(height: int, width: int, focal: float = TYPICAL_FOCAL) -> Camera:
     """For pictures without a calibration: square pixels, and a level view."""
-    return Camera(TYPICAL_FOCAL, TYPICAL_FOCAL * width / height, 0.5)
+    return Camera(focal, focal * width / height, 0.5)
+
+
+def camera_for(optics: Optics, height: int, width: int) -> Camera:
+    """The camera of one picture."""
+    return optics if isinstance(optics, Camera) else typical_camera(height, width, optics or TYPICAL_FOCAL)

@@ -253,6 +253,8 @@ class DepthEstimator(Schema):
     """Takes a torch device, and returns a function from a uint8 H x W x 3 photo to its inverse depth, of any size."""
     metric: bool = False
     """Whether the inverse depth is in 1/m. Otherwise its scale and shift are arbitrary."""
+    max_depth: float | None = Field(default=None, gt=0)
+    """The metres at which a metric one's range ends, if it does."""
     version: int = 1
     """Raise it when its weights change."""
 

@@ -41,6 +41,10 @@ class DepthSource(Schema):
     id: str
     """Part of the ids of the stages that it guides. A run's is its stage's; another estimator's follows its weights."""
     metric: bool
+    range_m: float | None = None
+    """The greatest depth that an estimator gives. What it puts there is far."""
+    focal_y: float | None = None
+    """That of the one camera which an estimator has learnt its metres from."""
     weights: str = Field(default="", exclude=True)
     """For a run, a hash of the weights that the store holds now, since one stage can be trained to many."""
 
@@ -121,6 +125,8 @@ class StageConfig(Schema):
     """Those of the labels that it reads, and of the logits that it predicts."""
     camera: Camera = KITTI_CAMERA
     """The source's, if its training reads that."""
+    learnt_through: Camera | None = None
+    """For a stage that learns depth, the camera of its pictures. It follows from them, so it is not in the id."""
     validation: Validation | None = None
     init: Origin | None = None
 
@@ -136,7 +142,8 @@ class StageConfig(Schema):
     def identify(self, seed: int) -> str:
         """The id that the stage would have if it and its ancestors had this seed."""
         inputs = {argument: [given.stage.identify(seed), given.module] for argument, given in self.inputs.items()}
-        own = self.model_dump(mode="json", exclude={"format", "name", "seed", "inputs", "depth", "kind", "init"})
+        apart = {"format", "name", "seed", "inputs", "depth", "kind", "init", "learnt_through"}
+        own = self.model_dump(mode="json", exclude=apart)
         own = without(own, {"classes": list(KITTI_CLASSES), "camera": list(KITTI_CAMERA)})
         own["recipe"] = without(own["recipe"], IMPLIED_RECIPE)
         own = without(own | {"validation": self.validation and self.validation.rules()}, {"validation": None})

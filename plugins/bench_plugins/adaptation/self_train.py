@@ -7,7 +7,7 @@ head does, so a step encodes its few new images once, and then updates the head 
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ from bench.tasks.depth import masked_mean
 from bench.tasks.segmentation import cross_entropy
 
 TYPICAL_DEPTH_M = 15.0  # where an untrained head starts
+BEYOND = 0.3  # how far past the range, in log depth, the sky is pushed
 
 
 class Head(nn.Module):
@@ -151,19 +152,19 @@ class Depth(FrozenEncoder):
         super().__init__(setup, 1, **shared)
         self.max_depth_m, self.source_weight = max_depth, source_weight
 
-    def log_ratio(self, features: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor]:
-        """Of the predicted depth to the given one, and where that is known."""
-        return self.head(features)[:, 0] - (depth_m.clamp(1, self.max_depth_m) / TYPICAL_DEPTH_M).log(), depth_m > 0
+    def error(self, features: Tensor, depth_m: Tensor, penalty: Callable[[Tensor], Tensor]) -> Tensor:
+        """The mean penalty of the log ratio to the given depth. What lies beyond the range need only be put there."""
+        log_ratio = self.head(features)[:, 0] - (depth_m.clamp(1, self.max_depth_m) / TYPICAL_DEPTH_M).log()
+        errors = torch.where(depth_m > self.max_depth_m, F.relu(BEYOND - log_ratio), penalty(log_ratio))
+        return masked_mean(errors, depth_m > 0)
 
     def truth(self, source: View) -> Tensor:
         return source["depth"]
 
     def losses(self, samples: int) -> dict[str, Tensor]:
-        log_ratio, known = self.log_ratio(*self.source.draw(samples))
-        losses = {"source": self.source_weight * masked_mean(log_ratio.abs(), known)}
+        losses = {"source": self.source_weight * self.error(*self.source.draw(samples), torch.abs)}
         if self.target is not None:
-            log_ratio, known = self.log_ratio(*self.target.draw(samples))
-            losses["matches"] = masked_mean(log_ratio.expm1().abs(), known)
+            losses["matches"] = self.error(*self.target.draw(samples), lambda log_ratio: log_ratio.expm1().abs())
         return losses
 
     def predict(self, view: View) -> Tensor:

@@ -16,6 +16,8 @@ from bench.nn.layers import size_multiple
 class CycleGAN(Objective):
     """`identity` is relative to `cycle`, as in the paper: the identity terms weigh `cycle * identity`."""
 
+    depth_fields = ("guide",)
+
     def __init__(
         self,
         setup: Setup,
@@ -34,12 +36,15 @@ class CycleGAN(Objective):
         self.to_target = self.generator(setup, width, **generator)
         self.to_source = self.generator(setup, width, **generator)
         self.size_multiple = size_multiple(self.to_target)
-        self.target_critic, self.source_critic = patch_critic(width), patch_critic(width)
+        self.target_critic, self.source_critic = self.critic(width), self.critic(width)
         self.target_pool, self.source_pool = ImagePool(pool, setup.size), ImagePool(pool, setup.size)
         self.cycle, self.identity, self.d_every, self.lr, self.betas = cycle, identity, d_every, lr, betas
 
     def generator(self, setup: Setup, width: int, blocks: int) -> nn.Module:
         return ResnetGenerator(width, blocks)
+
+    def critic(self, width: int) -> nn.Module:
+        return patch_critic(width)
 
     def phases(self) -> list[Phase]:
         generators = Adam(self.to_target, self.to_source, lr=self.lr, betas=self.betas)
@@ -59,14 +64,14 @@ class CycleGAN(Objective):
         """The terms that start from one domain's images. Its fake is kept as `fake_<look>`."""
         image, guide = view["image"], view.get("guide")
         fake = there(image, guide)
-        # The way back must undo the translation and leave the original alone; one pass serves both.
-        both = back(torch.cat([fake, image]), None if guide is None else torch.cat([guide, guide]))
-        restored, unchanged = both.chunk(2)
-        losses = {
-            "adversarial": fooling_loss(critic(fake)),
-            "cycle": self.cycle * F.l1_loss(restored, image),
-            "identity": self.cycle * self.identity * F.l1_loss(unchanged, image),
-        }
+        # The way back must undo the translation and, for the identity term, leave the original alone. One pass serves.
+        given = [fake, image] if self.identity else [fake]
+        restored, *unchanged = back(torch.cat(given), None if guide is None else torch.cat([guide] * len(given))).chunk(
+            len(given)
+        )
+        losses = {"adversarial": fooling_loss(critic(fake)), "cycle": self.cycle * F.l1_loss(restored, image)}
+        if unchanged:
+            losses["identity"] = self.cycle * self.identity * F.l1_loss(unchanged[0], image)
         return Step(losses, {f"fake_{look}": fake})
 
     def criticise(self, batch: Batch) -> Step:

@@ -1,7 +1,8 @@
 """A translator for real-time use. This is bench's own method, not one of the papers'.
 
 A small network sees the image and its depth at low resolution, and predicts a smooth field of colour transforms for
-the image's own pixels, much as HDRNet does (Gharbi et al., SIGGRAPH 2017). It learns from CycleGAN's losses.
+the image's own pixels, much as HDRNet does (Gharbi et al., SIGGRAPH 2017). It learns from CycleGAN's losses, and
+from one that holds its colour.
 """
 
 import math
@@ -12,12 +13,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.api import Setup, View, full_precision, require_at_least
+from bench.api import Batch, Setup, Step, View, full_precision, require_at_least
+from bench.nn.adversarial import patch_critic
 from bench_plugins.translators.cyclegan import CycleGAN
 
 # Within these bounds every transform keeps the sign of contrast and can be undone, so no object is lost or inverted.
 LOG_GAIN, MIX = 3.0, 0.3
 FARTHEST = 0.02  # of the guide's range; its logarithm spreads out the distances that fog depends on
+COLOUR = 10.0  # the weight of the colour loss
 SHARED_FLOATS = 48 * 1024 // 4  # a CUDA block's shared memory
 
 
@@ -81,12 +84,34 @@ class ColourField(nn.Module):
             return torch.addcmul(offset, gain, mixed)
 
 
+def with_colour_loss(step: Step, real: Tensor) -> Step:
+    """The step with the squared difference in mean chroma between each fake and a real picture of its new domain.
+
+    A generator that can tint a whole picture with one weight overshoots whatever a critic has learnt of colour, and
+    the two chase each other round the hues. This term has one minimum, at the domain's mean, and damps that.
+    """
+    (fake,) = step.keep.values()
+    difference = (fake - real).mean((2, 3))
+    chroma = difference - difference.mean(1, keepdim=True)
+    return Step(step.losses | {"colour": COLOUR * chroma.square().sum(1).mean()}, step.keep)
+
+
 class DepthAffine(CycleGAN):
     full_resolution = True
 
     def generator(self, setup: Setup, width: int, blocks: int, **design: Any) -> nn.Module:
         require_at_least(1, stride=design["stride"])
         return ColourField(width, blocks, [max(side // design["stride"], 1) for side in setup.size], setup.guided)
+
+    def critic(self, width: int) -> nn.Module:
+        """Without instance norm, which takes out a picture's mean colour and contrast: all that a field changes."""
+        return patch_critic(width, norm=nn.Identity)
+
+    def source_half(self, batch: Batch) -> Step:
+        return with_colour_loss(super().source_half(batch), batch.target["image"])
+
+    def target_half(self, batch: Batch) -> Step:
+        return with_colour_loss(super().target_half(batch), batch.source["image"])
 
     def predict(self, view: View) -> Tensor:
         return super().predict(view).clamp(-1, 1)

@@ -91,6 +91,8 @@ class Pix2Pix(Objective):
 class FogModelPix2Pix(Pix2Pix):
     """For data without pairs: the twin of each image is what the optical model makes of it."""
 
+    depth_fields = ()
+
     def __init__(self, setup: Setup, *, visibility: float, airlight: float, **pix2pix: Any) -> None:
         super().__init__(setup, **pix2pix)
         self.visibility_m, self.airlight = visibility, airlight
