@@ -20,11 +20,23 @@ BELOW = 3  # the exit status of a failed --fail-under; errors have 1 and 2
     "[default: facebook/detr-resnet-50]",
 )
 @click.option("--strength", "--strengths", multiple=True, metavar="S,S", help="[default: 0.25,0.5,0.75,1]")
-@choosing.visibility
+@click.option(
+    "--visibility",
+    "visibilities",
+    multiple=True,
+    metavar="M,M",
+    help="For the fog model, in place of strengths: the visibilities to test, in metres.",
+)
 @click.option(
     "--labels",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A COCO annotation file, for a detector's mAP.",
+    type=click.Path(exists=True, path_type=Path),
+    help="A detector's true boxes: a COCO file, or a folder of Pascal VOC, YOLO or KITTI files.",
+)
+@click.option(
+    "--rename",
+    multiple=True,
+    metavar="CLASS=NAME",
+    help="Score a class of the labels as the model's NAME, or leave it out as DontCare. Repeatable.",
 )
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Test every Nth frame only.")
 @click.option(
@@ -42,7 +54,9 @@ def stress(
     translator: tuple[str, ...],
     model: str | None,
     strength: tuple[str, ...],
+    visibilities: tuple[str, ...],
     labels: Path | None,
+    rename: tuple[str, ...],
     every: int,
     fail_under: float | None,
     as_json: bool,
@@ -53,8 +67,9 @@ def stress(
 ) -> None:
     """Measure what translated weather does to a perception model.
 
-    MODEL runs on the clear frames of INPUT, and on each translator's version at each strength. With labels this gives
-    accuracy; without, agreement with the clear frames. The unchanged frames are always run too, as the control.
+    MODEL runs on the clear frames of INPUT, and on each translator's version at each strength or visibility. With
+    labels this gives accuracy; without, agreement with the clear frames. A detector's loss is split by class, size
+    and distance. The unchanged frames are always run too, as the control.
     """
     from bench.commands import stress as command
     from bench.report.stress import text
@@ -64,18 +79,37 @@ def stress(
         raise BenchError(f"'{further[0]}' follows INPUT, which is one path. Name translators after --translator.")
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise BenchError(f"--fail-under {fail_under:g} is not a share of the clear frames' result. Give 0 to 1.")
-    try:
-        strengths = [float(value) for value in _items(strength)]
-    except ValueError as error:
-        raise BenchError(f"--strength takes numbers with commas between them, such as 0.5,1: {error}.") from error
-    session, selection = choosing.start(results, **options)
     chosen = StressOptions(
-        _items(translator + further), model, strengths, run_ids, split, every, labels, full_resolution
+        translators=_items(translator + further),
+        model=model,
+        strengths=_numbers("--strength", strength, "0.5,1"),
+        visibilities=_numbers("--visibility", visibilities, "50,100,200"),
+        run_ids=run_ids,
+        split=split,
+        every=every,
+        labels=labels,
+        rename=dict(map(_renaming, _items(rename))),
+        full_resolution=full_resolution,
     )
+    session, selection = choosing.start(results, **options)
     record, folder = command.stress(session, selection, footage, chosen)
     click.echo(record.model_dump_json(indent=2) if as_json else text(record))
     if not command.conclude(record, folder, fail_under):
         raise click.exceptions.Exit(BELOW)
+
+
+def _numbers(option: str, values: tuple[str, ...], example: str) -> list[float]:
+    try:
+        return [float(value) for value in _items(values)]
+    except ValueError as error:
+        raise BenchError(f"{option} takes numbers with commas between them, such as {example}: {error}.") from error
+
+
+def _renaming(item: str) -> tuple[str, str]:
+    old, _, new = (part.strip() for part in item.partition("="))
+    if not old or not new:
+        raise BenchError(f"--rename {item} is not CLASS=NAME. Write it as in --rename Van=car.")
+    return old, new
 
 
 def _items(values: tuple[str, ...]) -> list[str]:

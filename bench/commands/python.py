@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+import numpy as np
 from pydantic import JsonValue, ValidationError
 
 from bench import registry
@@ -24,6 +25,7 @@ from bench.report.differences import Comparison
 from bench.schedule import queue
 from bench.schema.experiment import CompareOptions
 from bench.schema.records import Entry
+from bench.schema.stress import Stress
 from bench.store import Store
 from bench.support.files import results_folder
 
@@ -175,6 +177,50 @@ def load(method: str, *, run: str | None = None, full_resolution: bool = False, 
         use = DepthUse("the photos that the model is called with", has_depth=lambda: True, are_files=False)
         model.config = choice.config.model_copy(update={"depth": depth_for(session, choice, use)})
     return model
+
+
+def stress_test(
+    footage: str | Path,
+    *translators: str,
+    model: str | Path | None = None,
+    visibility: float | Sequence[float] = (),
+    strength: float | Sequence[float] = (),
+    labels: str | Path | None = None,
+    rename: Mapping[str, str] | None = None,
+    every: int = 1,
+    split: str | None = None,
+    run: str | Sequence[str] = (),
+    full_resolution: bool = False,
+    **options: Unpack[Options],
+) -> Stress:
+    """Measure what translated weather does to a perception model. The result is what `bench stress --json` prints."""
+    from bench.commands import stress as testing
+    from bench.stress.plan import StressOptions
+
+    chosen = StressOptions(
+        translators=translators,
+        model=_text(model),
+        strengths=_numbers("strength", strength),
+        visibilities=_numbers("visibility", visibility),
+        run_ids=[run] if isinstance(run, str) else run,
+        split=split,
+        every=every,
+        labels=None if labels is None else Path(labels).expanduser(),
+        rename=rename or {},
+        full_resolution=full_resolution,
+    )
+    session, selection = _begin(options)
+    selection = replace(selection, seed=options.get("seed", runs.ANY_SEED))
+    record, folder = testing.stress(session, selection, str(footage), chosen)
+    testing.conclude(record, folder, None)
+    return record
+
+
+def _numbers(name: str, values: float | Sequence[float]) -> list[float]:
+    try:
+        return np.array(values, float).ravel().tolist()
+    except (TypeError, ValueError) as error:
+        raise BenchError(f"{name}={values!r} is not a number or a list of numbers, such as [1, 2].") from error
 
 
 def list_runs(*, results: str | Path | None = None) -> list[stored_runs.StoredRun]:

@@ -21,11 +21,11 @@ def stress(session: Session, selection: Selection, spec: str, options: StressOpt
 
 def conclude(record: Stress, folder: Path, fail_under: float | None) -> bool:
     """Say what the figures mean and which conditions retain too little. Returns whether the test is passed."""
-    notice("\n".join([*rendering.notes(record), f"Plot and worst frames: {folder / 'index.html'}"]))
+    notice("\n".join([*rendering.notes(record), f"Plots and worst frames: {folder / 'index.html'}"]))
     if fail_under is None:
         return True
     failed = [one for one in record.conditions if one.retained is None or one.retained < fail_under]
     for one in failed:
         outcome = "has nothing to compare" if one.retained is None else f"retains {one.retained:.3f}"
-        notice(f"Below --fail-under {fail_under:g}: {one.translator} at strength {one.strength:g} {outcome}.")
+        notice(f"Below --fail-under {fail_under:g}: {one.translator} at {rendering.fog(one)} {outcome}.")
     return not failed

@@ -52,8 +52,6 @@ class Labels:
     accuracy: Callable[[], Accuracy]
     """Starts a new count."""
     classes: Classes = ()
-    conclude: Callable[[], None] = lambda: None
-    """Once all is counted, names what the outputs and the labels did not have in common."""
 
 
 @dataclass

@@ -1,12 +1,10 @@
 """Measures that need no labels. Each is a part and a whole, so that frames can be added up."""
 
 import numpy as np
-import torch
-from torchvision.ops import box_iou
 
+from bench.stress.matching import CONFIDENT, Expected, judge
 from bench.stress.perception import Detections, ModelOutput
 
-CONFIDENT, SAME_BOX = 0.5, 0.5  # a score and an IoU
 SAME_DEPTH = 1.25
 STILL = 2  # 8-bit levels, which is what noise and compression leave of a pixel that does not change
 
@@ -16,25 +14,13 @@ def agreement(clear: ModelOutput, other: ModelOutput) -> tuple[int, int]:
     if isinstance(clear, Detections):
         assert isinstance(other, Detections)
         clear, other = clear.above(CONFIDENT), other.above(CONFIDENT)
-        return 2 * _matched(clear, other), len(clear.scores) + len(other.scores)
+        pairs = int(judge(Expected(clear.boxes, clear.labels), other).found.sum())
+        return 2 * pairs, len(clear.scores) + len(other.scores)
     assert isinstance(other, np.ndarray)
     same = (
         np.maximum(clear, other) <= SAME_DEPTH * np.minimum(clear, other) if clear.dtype.kind == "f" else clear == other
     )
     return int(np.count_nonzero(same)), same.size
-
-
-def _matched(clear: Detections, other: Detections) -> int:
-    """The number of pairs of boxes. As in COCO, each in turn takes the free one of its class that it overlaps most."""
-    overlaps = box_iou(torch.from_numpy(other.boxes), torch.from_numpy(clear.boxes)).nan_to_num().numpy()
-    overlaps[(other.boxes[:, None] == clear.boxes).all(2)] = 1  # a box without area has no IoU, even with itself
-    overlaps *= other.labels[:, None] == clear.labels
-    pairs = 0
-    for row in overlaps:
-        if row.max(initial=0) >= SAME_BOX:
-            overlaps[:, row.argmax()] = 0
-            pairs += 1
-    return pairs
 
 
 def flicker(clear: tuple[np.ndarray, np.ndarray], translated: tuple[np.ndarray, np.ndarray]) -> tuple[int, int]:

@@ -1,93 +1,118 @@
-"""A detector's mAP against true boxes, by COCO's rules."""
+"""A detector against true boxes: which of its labels is which class, and its mAP by COCO's rules."""
 
+import numpy as np
 import torch
 
 from bench.data.dataset import Frame
 from bench.errors import BenchError, some
 from bench.schema.data import class_key
 from bench.stress.accuracy import METRICS, Labels
-from bench.stress.coco import BoxLabels, composed, id_text
+from bench.stress.labels.boxes import SYNONYMS, BoxLabels, composed, id_text
+from bench.stress.matching import Expected
 from bench.stress.perception import Detections, ModelOutput
 from bench.support.console import notice
 
-UNMATCHED = -1
 
-
-def box_labels(truth: BoxLabels) -> Labels:
-    matcher = ClassMatcher(truth)
-    return Labels("COCO's rules", lambda: BoxAccuracy(truth, matcher), conclude=matcher.conclude)
-
-
-class ClassMatcher:
-    """Numbers the file's classes, and finds among them a detector's labels, which are names or category ids."""
+class TrueBoxes:
+    """The labels' boxes by class, and the class of each of a detector's labels, which are names or category ids."""
 
     def __init__(self, truth: BoxLabels) -> None:
         self.truth = truth
-        keys = dict.fromkeys(map(class_key, truth.categories.values()))
-        self.by_name = {key: number for number, key in enumerate(keys)}
-        self.by_id = {key: self.by_name[class_key(name)] for key, name in truth.categories.items()}
-        self.detected: dict[str, int] = {}
+        names = {key: name for key, name in truth.categories.items() if not truth.dont_care(key)}
+        self.by_name: dict[str, str] = {}
+        self.by_id = {key: self.by_name.setdefault(class_key(name), name) for key, name in names.items()}
+        self.classes = {name: number for number, name in enumerate(self.by_name.values())}
+        self.detected: dict[str, str | None] = {}
 
-    def number(self, label: str) -> int:
-        """The class that a label stands for, or UNMATCHED."""
+    def labels(self) -> Labels:
+        return Labels("COCO's rules", lambda: BoxAccuracy(self))
+
+    def expected(self, frame: Frame) -> Expected:
+        """A frame's boxes. A DontCare region is a crowd of every class."""
+        boxes, crowds = [], []
+        for box in self.truth.boxes[frame.name]:
+            if self.truth.counts(box):
+                boxes.append((box.bbox, self.by_id[box.category]))
+            else:
+                names = self.classes if self.truth.dont_care(box.category) else [self.by_id[box.category]]
+                crowds += [(box.bbox, name) for name in names]
+        return Expected(*_arrays(boxes), *_arrays(crowds))
+
+    def named(self, detections: Detections) -> Detections:
+        """The detections under the names of the labels' classes. One that has no class keeps its label."""
+        names = [self._class_of(label) or label for label in detections.labels.tolist()]
+        return detections._replace(labels=np.array(names, str))
+
+    def _class_of(self, label: str) -> str | None:
         if label not in self.detected:
-            meant = {self.by_name.get(class_key(composed(label))), self.by_id.get(id_text(label))}
-            numbers = [number for number in meant if number is not None]
-            if len(numbers) > 1:
+            key = class_key(composed(label))
+            meant = {self.by_name.get(key), self.by_id.get(id_text(label))} - {None}
+            if len(meant) > 1:
                 raise BenchError(
                     f"The model's label '{label}' is the name of one category in {self.truth.path} and the id of "
                     "another. Give the categories names that are no ids."
                 )
-            self.detected[label] = numbers[0] if numbers else UNMATCHED
+            self.detected[label] = meant.pop() if meant else self.by_name.get(SYNONYMS.get(key, key))
         return self.detected[label]
 
-    def conclude(self) -> None:
-        """Name the labels that match no category. If none matches, an mAP of 0 would say nothing of the model."""
-        unmatched = sorted(f"'{label}'" for label, number in self.detected.items() if number == UNMATCHED)
-        if not unmatched:
-            return
-        boxed = dict.fromkeys(box.category_id for boxes in self.truth.boxes.values() for box in boxes)
-        found = set(self.detected.values())
-        missed = [f"'{self.truth.categories[key]}' ({key})" for key in boxed if self.by_id[key] not in found]
-        if len(unmatched) == len(self.detected):
+    def matches(self) -> dict[str, list[str]]:
+        """Once all is counted: each class that has boxes, with the model's labels that stood for it.
+
+        Labels without a class get a notice. If none has one, an mAP of 0 would say nothing of the model.
+        """
+        boxed = {box.category for boxes in self.truth.boxes.values() for box in boxes if self.truth.counts(box)}
+        ids = [key for key in self.by_id if key in boxed]
+        unmatched = sorted(f"'{label}'" for label, name in self.detected.items() if name is None)
+        if unmatched and len(unmatched) == len(self.detected):
+            listed = [f"'{self.by_id[key]}'" + (f" ({key})" if key != self.by_id[key] else "") for key in ids]
             raise BenchError(
                 f"No label of the model is a category of {self.truth.path}: {some(unmatched)} against "
-                f"{some(missed)}. Give the categories the model's names or ids."
+                f"{some(listed)}. Give the categories the model's names with --rename CLASS=NAME."
             )
-        never = f" These categories have boxes and were never detected, so they score 0: {some(missed)}."
-        notice(
-            f"Detections of {some(unmatched)} are left out, as {self.truth.path} has no such category."
-            + (never if missed else "")
-        )
+        if unmatched:
+            notice(f"Detections of {some(unmatched)} are left out, as {self.truth.path} has no such category.")
+        names = [self.by_id[key] for key in ids]
+        return {name: sorted(label for label, own in self.detected.items() if own == name) for name in names}
+
+
+def _arrays(boxes: list[tuple[tuple[float, float, float, float], str]]) -> tuple[np.ndarray, np.ndarray]:
+    """Corners and names, from each box's left, top, width and height, and its name."""
+    corners = [(left, top, left + width, top + height) for (left, top, width, height), _ in boxes]
+    return np.array(corners, np.float32).reshape(-1, 4), np.array([name for _, name in boxes], str)
 
 
 class BoxAccuracy:
     """The mAP of a detector's boxes under one condition."""
 
-    def __init__(self, truth: BoxLabels, matcher: ClassMatcher) -> None:
+    def __init__(self, truth: TrueBoxes) -> None:
         from torchmetrics.detection import MeanAveragePrecision
 
-        self.truth, self.matcher = truth, matcher
-        self.metric = MeanAveragePrecision(box_format="xywh")
+        self.truth = truth
+        # torchmetrics' own thresholds are float32, so a recall of exactly 0.6 would miss the level that it has reached.
+        self.metric = MeanAveragePrecision(
+            iou_thresholds=np.linspace(0.5, 0.95, 10).tolist(), rec_thresholds=np.linspace(0, 1, 101).tolist()
+        )
         self.metric.warn_on_many_detections = False
 
     def add(self, frame: Frame, output: ModelOutput) -> None:
         if not isinstance(output, Detections):
             raise BenchError("--labels holds boxes, and this model is no detector. Leave it out.")
-        labels = torch.tensor([self.matcher.number(label) for label in output.labels.tolist()], dtype=torch.long)
-        corners = torch.from_numpy(output.boxes)
+        named, expected = self.truth.named(output), self.truth.expected(frame)
+        known = np.isin(named.labels, list(self.truth.classes))
         found = {
-            "boxes": torch.cat([corners[:, :2], corners[:, 2:] - corners[:, :2]], 1),
-            "scores": torch.from_numpy(output.scores),
-            "labels": labels,
+            "boxes": torch.from_numpy(named.boxes[known]),
+            "scores": torch.from_numpy(named.scores[known]),
+            "labels": self._numbers(named.labels[known]),
         }
-        boxes = self.truth.boxes[frame.name]
         true = {
-            "boxes": torch.tensor([box.bbox for box in boxes]).reshape(-1, 4),
-            "labels": torch.tensor([self.matcher.by_id[box.category_id] for box in boxes], dtype=torch.long),
-            "iscrowd": torch.tensor([bool(box.iscrowd) for box in boxes], dtype=torch.long),
+            "boxes": torch.from_numpy(np.vstack([expected.boxes, expected.crowds])),
+            "labels": self._numbers(np.hstack([expected.labels, expected.crowd_labels])),
+            "iscrowd": torch.tensor([0] * len(expected.boxes) + [1] * len(expected.crowds), dtype=torch.long),
         }
-        self.metric.update([{key: value[labels != UNMATCHED] for key, value in found.items()}], [true])
+        self.metric.update([found], [true])
+
+    def _numbers(self, names: np.ndarray) -> torch.Tensor:
+        return torch.tensor([self.truth.classes[name] for name in names.tolist()], dtype=torch.long)
 
     def metrics(self) -> dict[str, float | None]:
         computed = self.metric.compute()

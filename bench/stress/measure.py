@@ -1,13 +1,13 @@
 """Running the model on the clear frames and on each translator's version of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from PIL import Image
 
 from bench.apply.choice import Choice
-from bench.apply.footage import Footage, Movie, Shot
+from bench.apply.footage import Footage, Movie, Shot, Shots
 from bench.apply.runner import Outcome, Runner
 from bench.apply.threads import overlapped
 from bench.errors import BenchError
@@ -16,10 +16,15 @@ from bench.schema.data import Classes
 from bench.schema.stress import Condition, ModelKind
 from bench.stress import agreement, pictures
 from bench.stress.accuracy import METRICS, Accuracy, Labels, dataset_labels
-from bench.stress.perception import ModelOutput, Perceive, kind_of
+from bench.stress.detection import TrueBoxes
+from bench.stress.losses import LossCount
+from bench.stress.matching import CONFIDENT, Expected
+from bench.stress.perception import Detections, ModelOutput, Perceive, kind_of
 from bench.support.console import legible, track
 
 WORST = 6
+Versions = tuple[int, Shot, np.ndarray | None, list[np.ndarray]]
+"""A frame's index, the frame, its metres, and its photo under each condition."""
 
 
 @dataclass
@@ -43,9 +48,20 @@ class Totals:
 
     choice: Choice
     strength: float
+    losses: LossCount
     accuracy: Accuracy | None = None
     agreement: Share = field(default_factory=Share)
     flicker: Share = field(default_factory=Share)
+
+    @property
+    def visibility_m(self) -> float | None:
+        """Known for an optical model with depth in metres."""
+        own = self.choice.visibility_m
+        return round(own / self.strength, 6) if own and self.strength and _is_metric(self.choice) else None
+
+
+def _is_metric(choice: Choice) -> bool:
+    return choice.depth is not None and choice.depth.metric
 
 
 @dataclass
@@ -58,6 +74,15 @@ class Worst:
     picture: Image.Image
 
 
+def _needed(sequence: Shots, every: int) -> tuple[set[int], list[int]]:
+    """The frames that the model sees, and those to translate: for a video's flicker, also the one after each."""
+    if not isinstance(sequence, Movie):
+        return set(range(len(sequence))), list(range(len(sequence)))
+    tested = sequence.tested(every)
+    following = {index + 1 for index in tested} & sequence.tested(1)
+    return tested, sorted(tested | following)
+
+
 class StressTest:
     """Measures a model under every condition, in one pass over the footage. `run` is the model's, if it is one."""
 
@@ -68,14 +93,21 @@ class StressTest:
         perceive: Perceive,
         run: Choice | None,
         strengths: Sequence[tuple[Runner, Sequence[float]]],
-        labels: Labels | None,
+        truth: TrueBoxes | None,
     ) -> None:
         self.session, self.footage, self.perceive, self.model_run = session, footage, perceive, run
-        self.groups = [(runner, [Totals(runner.choice, one) for one in own]) for runner, own in strengths]
+        self.truth, classes = truth, truth.classes if truth else None
+        self.groups = [
+            (runner, [Totals(runner.choice, one, LossCount(classes)) for one in own]) for runner, own in strengths
+        ]
         self.totals = [totals for _, group in self.groups for totals in group]
         self.kind: ModelKind | None = None
-        self.labels = labels
+        self.labels: Labels | None = truth.labels() if truth else None
         self.clear: Accuracy | None = None
+        self.clear_losses = LossCount(classes)
+        metric = [runner for runner, _ in self.groups if _is_metric(runner.choice)]
+        self.ranging = min(metric, key=lambda runner: runner.choice.visibility_m is None, default=None)
+        """Whose depth gives the boxes' distances, so that all conditions have the same groups. Optical models first."""
         self.worst: list[Worst] = []
         self.frames = 0
 
@@ -83,16 +115,14 @@ class StressTest:
         """Run the model on every picture, and on every `every`th frame of a video."""
         for sequence in self.footage.sequences:
             moving = isinstance(sequence, Movie)
-            step = every if moving else 1
-            left_out = sequence.left_out if isinstance(sequence, Movie) else set()
-            outcomes = enumerate(zip(*(runner.run(sequence) for runner, _ in self.groups), strict=True))
-            # Flicker needs the frame that follows each one.
-            tracked = track(outcomes, "Testing", len(sequence))
-            needed = ((index, row) for index, row in tracked if index % step < 2 and index not in left_out)
+            tested, needed = _needed(sequence, every)
+            shots = replace(sequence, only=set(needed)) if isinstance(sequence, Movie) else sequence
+            rows = zip(*(runner.run(shots) for runner, _ in self.groups), strict=True)
+            outcomes = track(zip(rows, needed, strict=False), "Testing", len(needed))  # a damaged video may end early
             last, before = None, list[np.ndarray]()
-            for index, shot, versions in overlapped(self._versions, needed, 1):
-                if index % step == 0:
-                    self._judge(shot, versions)
+            for index, shot, distance, versions in overlapped(self._versions, outcomes, 1):
+                if index in tested:
+                    self._judge(shot, distance, versions)
                 if moving and last == index - 1 and before[0].shape == shot.photo.shape:
                     for totals, old, new in zip(self.totals, before[1:], versions, strict=True):
                         totals.flicker.add(*agreement.flicker((before[0], shot.photo), (old, new)))
@@ -107,32 +137,31 @@ class StressTest:
             if self.kind and clear:
                 before, after = clear[METRICS[self.kind][0]], accuracy[METRICS[self.kind][0]]
                 retained = after / before if before and after is not None else None
-            metres = choice.visibility_m if choice.depth and choice.depth.metric and totals.strength else None
             yield Condition(
                 translator=choice.name,
                 run=choice.entry.stages[-1] if choice.entry.data else None,
                 depth=choice.depth.label if choice.depth else None,
                 strength=totals.strength,
-                visibility_m=metres and metres / totals.strength,
+                visibility_m=totals.visibility_m,
                 accuracy=accuracy,
                 agreement=totals.agreement.value,
                 retained=retained,
                 flicker=totals.flicker.value,
+                losses=totals.losses.losses() if self.kind == "detection" else [],
             )
 
-    def _versions(self, numbered: tuple[int, Sequence[Outcome]]) -> tuple[int, Shot, list[np.ndarray]]:
-        index, outcomes = numbered
-        pairs = zip(outcomes, self.groups, strict=True)
-        return (
-            index,
-            outcomes[0].shot,
-            [outcome.finish(totals.strength) for outcome, (_, group) in pairs for totals in group],
-        )
+    def _versions(self, numbered: tuple[Sequence[Outcome], int]) -> Versions:
+        outcomes, index = numbered
+        pairs = list(zip(outcomes, self.groups, strict=True))
+        distance = next((outcome.distance for outcome, (runner, _) in pairs if runner is self.ranging), None)
+        photos = [outcome.finish(totals.strength) for outcome, (_, group) in pairs for totals in group]
+        return index, outcomes[0].shot, distance, photos
 
-    def _judge(self, shot: Shot, versions: Sequence[np.ndarray]) -> None:
+    def _judge(self, shot: Shot, distance: np.ndarray | None, versions: Sequence[np.ndarray]) -> None:
         clear = self._perceive(shot.photo)
         if self.clear:
             self.clear.add(shot.frame, clear)
+        self._count(self.clear_losses, shot, clear, clear, distance)
         self.frames += 1
         lowest: tuple[float, Totals, np.ndarray, ModelOutput] | None = None
         for totals, photo in zip(self.totals, versions, strict=True):
@@ -141,6 +170,7 @@ class StressTest:
             totals.agreement.add(part, whole)
             if totals.accuracy:
                 totals.accuracy.add(shot.frame, output)
+            self._count(totals.losses, shot, clear, output, distance)
             if part < whole and (lowest is None or part / whole < lowest[0]):
                 lowest = part / whole, totals, photo, output
         if lowest and (len(self.worst) < WORST or lowest[0] < self.worst[-1].agreement):
@@ -148,6 +178,18 @@ class StressTest:
             picture = pictures.compared(shot.photo, clear, photo, output, self._classes())
             new = Worst(share, legible(shot.frame.name), totals, picture)
             self.worst = sorted([*self.worst, new], key=lambda one: one.agreement)[:WORST]
+
+    def _count(
+        self, losses: LossCount, shot: Shot, clear: ModelOutput, output: ModelOutput, distance: np.ndarray | None
+    ) -> None:
+        """Hold a detector's boxes against the true ones, or else against its own on the clear frame."""
+        if not isinstance(clear, Detections) or not isinstance(output, Detections):
+            return
+        if self.truth:
+            losses.add(self.truth.expected(shot.frame), self.truth.named(output.above(CONFIDENT)), distance)
+        else:
+            boxes, _, labels = clear.above(CONFIDENT)
+            losses.add(Expected(boxes, labels), output.above(CONFIDENT), distance)
 
     def _classes(self) -> Classes:
         """The names of the model's classes. A function's are taken to be those of the labels."""

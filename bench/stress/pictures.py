@@ -1,18 +1,13 @@
-"""The plot, and frames with what the model saw in them."""
-
-from pathlib import Path
+"""Frames with what the model saw in them."""
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from bench.data.colours import paint
 from bench.data.resize import resize_map, resize_photo
-from bench.report.stress import HEADINGS, title
 from bench.schema.data import Classes
-from bench.schema.stress import Stress
-from bench.stress.agreement import CONFIDENT
+from bench.stress.matching import CONFIDENT
 from bench.stress.perception import Detections, ModelOutput, kind_of
-from bench.support.files import atomic
 
 WIDTH = 640
 BOX = (255, 214, 0)
@@ -42,27 +37,3 @@ def _panel(photo: np.ndarray, output: ModelOutput, classes: Classes) -> np.ndarr
         draw.rectangle(corners, outline=BOX, width=2)
         draw.text((corners[0], corners[1] - 2), str(label), BOX, anchor="ld", stroke_width=1, stroke_fill="black")
     return np.asarray(picture)
-
-
-def plot(stress: Stress, control: str, path: Path) -> None:
-    """Save each translator's result against its strength, with the control as a line."""
-    from matplotlib.figure import Figure
-
-    figure = Figure((6.4, 3.8), dpi=150, layout="constrained")
-    axes = figure.subplots()
-    for name in dict.fromkeys(one.translator for one in stress.conditions):
-        own = [one for one in stress.conditions if one.translator == name]
-        values = np.array([one.accuracy[stress.main] if stress.main else one.agreement for one in own], float)
-        if name == control:
-            axes.axhline(values[0], color="grey", linestyle="--", label=f"{name} (control)")
-        else:
-            axes.plot([one.strength for one in own], values, marker="o", label=name)
-    axes.set(xlabel="Strength", ylabel=HEADINGS[stress.main] if stress.main else "Agreement with the clear frames")
-    axes.set_xlim(left=0)
-    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
-    axes.set_title(title(stress), fontsize=10, parse_math=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
-    with atomic(path) as partial:
-        figure.savefig(partial)

@@ -1,19 +1,21 @@
 """From the command's options to a checked test. None of it needs torch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.apply.choice import Choice, choose, with_depth
 from bench.apply.footage import Footage, Stills, open_footage
 from bench.data import video
-from bench.errors import BenchError
+from bench.errors import BenchError, some
 from bench.pipeline.session import Session
 from bench.planning import runs
 from bench.planning.selection import Selection, split_name
 from bench.registry import lookup
 from bench.schema.methods import Kind
-from bench.stress.coco import BoxLabels, Size, read_coco
+from bench.stress.labels import read_labels
+from bench.stress.labels.boxes import BoxLabels, Size
 from bench.stress.leakage import leave_out_trained
 from bench.support.hub import model_folder
 
@@ -34,6 +36,8 @@ class StressOptions:
     every: int = 1
     labels: Path | None = None
     full_resolution: bool = False
+    visibilities: Sequence[float] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -58,6 +62,9 @@ def plan_stress(session: Session, selection: Selection, spec: str, options: Stre
 
     `--preset` and `--seed` pick among all runs, `--task` among those of its kind, and the rest among the translators'.
     """
+    _check(options)
+    if options.visibilities and options.strengths:  # the strengths are multiples of this one fog
+        selection = replace(selection, settings={**selection.settings, "visibility": f"{options.visibilities[0]:g}"})
     translates = selection.task is not None and lookup("task", selection.task, session.registry.tasks).kind == "image"
     control = choose(session, session.registry.defaults.unchanged, Selection(), None, "image")
     translators = _translators(session, selection if translates else replace(selection, task=None), options, control)
@@ -66,10 +73,8 @@ def plan_stress(session: Session, selection: Selection, spec: str, options: Stre
     used = {choice.entry.stages[-1] for choice in trained}
     if unused := [run for run in options.run_ids if run not in used]:
         raise BenchError(f"--run {unused[0]} is not the one run of any method here. `bench runs` lists them.")
-    strengths = sorted(set(options.strengths or STRENGTHS))
-    for choice in translators:
-        for strength in strengths:
-            choice.check_strength(strength)
+    conditions = [_with_strengths(choice, options) for choice in translators]
+    _check_optical(translators, options.visibilities)
 
     if isinstance(model, Choice):
         footage = open_footage(session, spec, model.entry.task, model.entry.preset, options.split)
@@ -79,9 +84,45 @@ def plan_stress(session: Session, selection: Selection, spec: str, options: Stre
     footage.stills = Stills(footage.stills.frames[:: options.every])
     if not footage.stills.frames and not any(movie.tested(options.every) for movie in footage.movies):
         raise BenchError(f"--every {options.every} picks only frames that were trained on. Give a lower number.")
-    conditions = [(with_depth(session, choice, footage), strengths) for choice in translators]
-    boxes = read_coco(options.labels, _sizes(footage, options.every)) if options.labels else None
+    conditions = [(with_depth(session, choice, footage), strengths) for choice, strengths in conditions]
+    root = footage.path if footage.path.is_dir() else footage.path.parent
+    boxes = options.labels and read_labels(options.labels, root, _sizes(footage, options.every), options.rename)
     return StressPlan(footage, model, [(control, [1.0]), *conditions], boxes, options)
+
+
+def _check(options: StressOptions) -> None:
+    if wrong := [metres for metres in options.visibilities if not 0 < metres < math.inf]:
+        raise BenchError(f"--visibility {wrong[0]:g} is no distance to see. Give metres above 0, such as 50,100,200.")
+    if len(set(options.visibilities)) > 1 and options.strengths:
+        raise BenchError("A list of visibilities and --strength both say how dense the fog is. Give one of them.")
+    if options.every < 1:
+        raise BenchError(f"--every {options.every} picks no frame. Give 1 or more.")
+    if options.rename and not options.labels:
+        raise BenchError("--rename is for the classes of --labels. Give those too, or leave it out.")
+
+
+def _check_optical(translators: Sequence[Choice], visibilities: Sequence[float]) -> None:
+    """Refuse metres that a translator cannot follow. One visibility may be meant for the optical models among them."""
+    others = [choice.name for choice in translators if choice.visibility_m is None]
+    if visibilities and (len(others) == len(translators) or (others and len(set(visibilities)) > 1)):
+        raise BenchError(
+            f"--visibility is for an optical model of fog, such as physical-fog, and the fog of "
+            f"{some(others) or 'the control'} has no metres. Test it with --strength."
+        )
+
+
+def _with_strengths(choice: Choice, options: StressOptions) -> tuple[Choice, list[float]]:
+    """A translator and its strengths, from the weakest. An optical model's strength is a density."""
+    strengths = options.strengths or STRENGTHS
+    for strength in strengths:
+        choice.check_strength(strength)
+    if not options.visibilities or choice.visibility_m is None:
+        return choice, sorted(set(strengths))
+    own = choice.visibility_m
+    asked = replace(choice.selection, settings={"visibility": own, **choice.selection.settings})  # needs metric depth
+    if not options.strengths:
+        strengths = [own / metres for metres in options.visibilities]
+    return replace(choice, selection=asked), sorted(set(strengths))
 
 
 def _sizes(footage: Footage, every: int) -> dict[str, Size]:

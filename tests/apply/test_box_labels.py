@@ -67,11 +67,11 @@ def test_another_spelling_gives_the_same_score_without_a_word(detect, given):
         (
             {
                 "labels": ["car", "person"],
-                "categories": [{"id": 1, "name": "car"}, {"id": 2, "name": "pedestrian"}],
+                "categories": [{"id": 1, "name": "car"}, {"id": 2, "name": "cyclist"}],
                 "annotations": boxes() + boxes(category_id=2),
             },
             0.5,
-            "never detected, so they score 0: 'pedestrian'",
+            "never detected, so they score 0: 'cyclist'",
         ),
     ],
 )

@@ -4,8 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+import bench as api
+from bench.apply import runner
+from bench.planning import depth_sources
 from bench.store import Store
-from bench.stress import agreement, pictures
+from bench.stress import agreement, pictures, plots
 from bench.stress.perception import Detections
 
 FUNCTIONS = """
@@ -51,6 +54,63 @@ def test_agreement_is_full_for_the_control_and_falls_with_the_fog(stress, own_da
     folder = results / "stress" / found["id"]
     assert (folder / "index.html").read_text().count("data:image/") == 1 + len(found["worst"]) == 4
     assert len((folder / "table.csv").read_text().splitlines()) == 5
+
+
+def test_visibilities_are_the_strengths_that_give_them(bench, stress, own_data, own, results, monkeypatch):
+    figures = []
+    monkeypatch.setattr(plots, "_save", lambda figure, _: figures.append(figure))
+    options = own_data, "--model", own("dark"), "--set", "visibility=140"
+    by_strength = stress(*options, "--strength", "0.7,2")
+    assert [one["visibility_m"] for one in by_strength["conditions"]] == [None, 200, 70]
+    assert stress(*options, "--visibility", "70,200")["conditions"] == by_strength["conditions"]
+    (axes,) = figures[-1].axes
+    assert (axes.get_xlabel(), axes.lines[-1].get_xdata().tolist()) == ("Visibility (m)", [200, 70])
+
+    called = api.stress_test(own_data, model=own("dark"), visibility=[70, 200], results=results)
+    assert [one.visibility_m for one in called.conditions] == [None, 200, 70]
+    assert called.conditions[2].agreement == pytest.approx(by_strength["conditions"][2]["agreement"], abs=1e-3)
+    scaled = stress(own_data, "--model", own("dark"), "--visibility", 80, "--strength", "0.5,1")
+    assert [one["visibility_m"] for one in scaled["conditions"]] == [None, 160, 80]
+    failed = bench("stress", *options, "--visibility", 30, "--fail-under", 1, fails=True)
+    assert "physical-fog at 30 m retains" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--visibility 50,100 --translator physical-fog cyclegan", "cyclegan has no metres"),
+        ("--visibility 50 --translator cyclegan", "cyclegan has no metres"),
+        ("--visibility 50,100 --strength 1", "Give one of them"),
+        ("--visibility 50,0", "--visibility 0 is no distance"),
+        ("--visibility nan", "--visibility nan is no distance"),
+        ("--visibility 50m", "such as 50,100,200"),
+        ("--rename Van", "not CLASS=NAME"),
+        ("--rename Van=car", "classes of --labels"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(bench, trained, own_data, own, options, message):
+    assert message in bench("stress", own_data, "--model", own("dark"), *options.split(), fails=True).output
+
+
+def test_visibilities_need_depth_in_metres(bench, own_data, own, monkeypatch):
+    resolve = depth_sources.resolve
+    monkeypatch.setattr(depth_sources, "resolve", lambda *given: resolve(*given).model_copy(update={"metric": False}))
+    failed = bench("stress", own_data, "--model", own("dark"), "--visibility", "50,100", fails=True)
+    assert "needs depth in metres" in failed.output
+
+
+def test_a_video_s_depth_is_estimated_only_for_the_frames_needed(stress, trained, clip, own, tmp_path, monkeypatch):
+    seen = []
+
+    def estimate(photo):
+        seen.append(photo)
+        return np.full(photo.shape[:2], 1 / 20, np.float32)
+
+    monkeypatch.setattr(runner, "estimator", lambda *_: estimate)
+    options = "--model", own("dark"), "--set", "depth=source-only", "--visibility", "50,100", "--every", 10
+    found = stress(clip(tmp_path / "a.mp4", frames=21), *options)
+    assert (found["frames"], len(seen)) == (3, 5)  # 0, 10 and 20, and for flicker 1 and 11
+    assert found["conditions"][1]["flicker"] is not None
 
 
 def test_fail_under_sets_the_exit_status(bench, own_data, own):

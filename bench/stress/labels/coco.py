@@ -1,10 +1,8 @@
 """Reading a COCO annotation file, and holding it against itself and against the pictures."""
 
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
@@ -13,25 +11,10 @@ from pydantic import AfterValidator, BaseModel, FiniteFloat, ValidationError
 from bench.data.text import read_json
 from bench.errors import BenchError, some
 from bench.schema.data import class_key
+from bench.stress.labels.boxes import FORMS, SLACK, Box, BoxLabels, Size, check_sizes, composed, id_text
 from bench.support.console import notice
 
-Size = tuple[int, int]
-"""Width and height."""
-SLACK = 1.5  # pixels by which a box may pass an edge, as rounding and counting from 1 make it
-FORM = "Write each `bbox` as left, top, width and height in pixels."
-
-
-def id_text(value: int | str) -> str:
-    """One spelling for an id, so that 1, 1.0 and "1" are the same."""
-    text = str(value).strip()
-    return str(int(text)) if text.isdecimal() else text
-
-
-def composed(text: str) -> str:
-    """One spelling for an accented letter, which macOS writes as two characters."""
-    return unicodedata.normalize("NFC", text)
-
-
+FORMAT = "COCO"
 Id = Annotated[int | str, AfterValidator(id_text)]
 
 
@@ -61,39 +44,31 @@ class Coco(BaseModel):
     categories: list[CocoCategory]
 
 
-@dataclass
-class BoxLabels:
-    """The true boxes of the tested frames."""
-
-    path: Path
-    boxes: dict[str, list[CocoBox]]
-    """By the frame's name."""
-    categories: dict[int | str, str]
-    """Each id's name."""
-
-
 def read_coco(path: Path, sizes: Mapping[str, Size]) -> BoxLabels:
-    """The boxes of the frames that have these names and sizes.
-
-    What would make the score wrong is refused. What COCO's rules can score, but may be a mistake, gets a notice.
-    """
+    """The boxes of the frames that have these names and sizes."""
     coco = _parse(path)
     _check_ids(path, coco)
     images = _images_of(path, coco.images, sizes)
     _check_references(path, coco)
-    _check_sizes(path, images, sizes)
+    check_sizes(path, {name: (image.width, image.height) for name, image in images.items()}, sizes)
     by_image = defaultdict(list)
     for box in coco.annotations:
         by_image[box.image_id].append(box)
     boxes = {name: by_image[image.id] for name, image in images.items()}
-    _check_boxes(path, [(name, box) for name, own in boxes.items() for box in own], sizes)
+    if _are_corners([(name, box) for name, own in boxes.items() for box in own], sizes):
+        raise BenchError(
+            f"The boxes in {path} fit their pictures and areas only as left, top, right, bottom. {FORMS[FORMAT]}"
+        )
 
     if (listed := len({image.id for image in coco.images})) > len(images):
         notice(f"{path} lists {listed:,} pictures, and {len(images):,} of them are tested.")
     for ids in _repeated((class_key(one.name), one.id) for one in coco.categories).values():
         names = [f"'{one.name}' ({one.id})" for one in coco.categories if one.id in ids]
         notice(f"{path} lists one class under several ids, which are scored as one: {some(names)}.")
-    return BoxLabels(path, boxes, {category.id: category.name for category in coco.categories})
+    true = {
+        name: [Box(str(one.category_id), one.bbox, bool(one.iscrowd)) for one in own] for name, own in boxes.items()
+    }
+    return BoxLabels(path, FORMAT, true, {str(category.id): category.name for category in coco.categories})
 
 
 def _parse(path: Path) -> Coco:
@@ -175,58 +150,6 @@ def _images_of(path: Path, images: Sequence[CocoImage], names: Iterable[str]) ->
 
 def _endings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
     return [parts[start:] for start in range(len(parts))]
-
-
-def _check_sizes(path: Path, images: Mapping[str, CocoImage], sizes: Mapping[str, Size]) -> None:
-    wrong = []
-    for name, image in images.items():
-        width, height = sizes[name]
-        stated = (image.width or width, image.height or height)  # some tools write 0 for unknown
-        if stated != (width, height):
-            wrong.append(f"{name} is {width} x {height}, not {stated[0]:g} x {stated[1]:g}")
-    if wrong:
-        raise BenchError(
-            f"{path} gives {len(wrong):,} of {len(images):,} pictures another size: {some(wrong, 3)}. Give the "
-            "pictures that were labelled, or scale the boxes. A picture is first turned as its EXIF tag says."
-        )
-
-
-def _check_boxes(path: Path, boxes: Sequence[tuple[str, CocoBox]], sizes: Mapping[str, Size]) -> None:
-    """Refuse boxes that are in another form or lie off their pictures, and count those that are only odd."""
-    if not boxes:
-        raise BenchError(f"{path} has no box on any tested frame, so there is no mAP. Leave --labels out.")
-    if all(max(box.bbox) <= 1 for _, box in boxes):
-        raise BenchError(f"No box in {path} has a value above 1, as if they were shares of the picture. {FORM}")
-    if _are_corners(boxes, sizes):
-        raise BenchError(f"The boxes in {path} fit their pictures and areas only as left, top, right, bottom. {FORM}")
-
-    def counted(found: list[tuple[str, CocoBox]], fault: str) -> str:
-        examples = [f"{list(box.bbox)} on {name}" for name, box in found]
-        return f"In {path}, {len(found):,} of {len(boxes):,} boxes {fault}: {some(examples, 2)}."
-
-    if found := [(name, box) for name, box in boxes if min(box.bbox[2:]) < 0]:
-        raise BenchError(f"{counted(found, 'have a negative side')} {FORM}")
-    if found := [(name, box) for name, box in boxes if _is_outside(box, sizes[name])]:
-        raise BenchError(f"{counted(found, 'lie outside their picture')} {FORM}")
-    copies = Counter((name, box.category_id, box.bbox) for name, box in boxes)
-    doubts = {
-        "reach beyond their picture": [(name, box) for name, box in boxes if _passes_edge(box, sizes[name])],
-        "have no area": [(name, box) for name, box in boxes if min(box.bbox[2:]) == 0],
-        "are equal to another": [(name, box) for name, box in boxes if copies[name, box.category_id, box.bbox] > 1],
-    }
-    for doubt, found in doubts.items():
-        if found:
-            notice(f"{counted(found, doubt)} They are scored as written, which may lower mAP.")
-
-
-def _is_outside(box: CocoBox, size: Size) -> bool:
-    left, top, width, height = box.bbox
-    return left > size[0] or top > size[1] or left + width < 0 or top + height < 0
-
-
-def _passes_edge(box: CocoBox, size: Size) -> bool:
-    left, top, width, height = box.bbox
-    return max(-left, -top, left + width - size[0], top + height - size[1]) > SLACK
 
 
 def _are_corners(boxes: Sequence[tuple[str, CocoBox]], sizes: Mapping[str, Size]) -> bool:
