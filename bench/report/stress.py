@@ -95,6 +95,11 @@ def table(test: Stress) -> list[list[str]]:
         ]
         for condition in test.conditions
     ]
+    return _filled(rows)
+
+
+def _filled(rows: list[list[str]]) -> list[list[str]]:
+    """The columns that have a value below their heading."""
     filled = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
     return [[row[column] for column in filled] for row in rows]
 
@@ -113,11 +118,11 @@ def _loss_table(test: Stress, conditions: Sequence[Condition]) -> list[list[str]
     groups = {key: loss for column in columns for key, loss in column.items()}
     translators = {one.translator for one in conditions}
     halved = {(one.by, one.group): _halving(one) for one in test.halvings if one.translator in translators}
-    rows = [["by", "group", "boxes", "clear", *map(fog, conditions), "recall halves at"]]
+    rows = [["by", "group", "boxes", "recall halves at", "clear", *map(fog, conditions)]]
     for key, loss in sorted(groups.items(), key=lambda item: item[1].order()):
         cells = [_loss_cell(column.get(key)) for column in columns]
-        rows.append([loss.by, "" if loss.by == "all" else loss.group, f"{loss.boxes:,}", *cells, halved.get(key, "")])
-    return rows if halved else [row[:-1] for row in rows]
+        rows.append([loss.by, "" if loss.by == "all" else loss.group, f"{loss.boxes:,}", halved.get(key, ""), *cells])
+    return _filled(rows)
 
 
 def _loss_cell(loss: Loss | None) -> str:

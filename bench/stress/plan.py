@@ -86,7 +86,8 @@ def plan_stress(session: Session, selection: Selection, spec: str, options: Stre
         raise BenchError(f"--every {options.every} picks only frames that were trained on. Give a lower number.")
     conditions = [(with_depth(session, choice, footage), strengths) for choice, strengths in conditions]
     root = footage.path if footage.path.is_dir() else footage.path.parent
-    boxes = options.labels and read_labels(options.labels, root, _sizes(footage, options.every), options.rename)
+    labels = options.labels
+    boxes = read_labels(labels, root, _sizes(footage, options.every), options.rename) if labels else None
     return StressPlan(footage, model, [(control, [1.0]), *conditions], boxes, options)
 
 

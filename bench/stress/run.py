@@ -83,9 +83,10 @@ def run(session: Session, plan: StressPlan) -> tuple[Stress, Path]:
     plots.overall(stress, folder / stress.plot)
     if stress.recall_plot:
         plots.recall(stress, folder / stress.recall_plot)
-    for file, rows in {"table": table(stress), "losses": loss_rows(stress), "halvings": halving_rows(stress)}.items():
-        if len(rows) > 1:
-            _write_csv(folder / f"{file}.csv", rows)
+    _write_csv(folder / "table.csv", table(stress))
+    if clear_losses:
+        _write_csv(folder / "losses.csv", loss_rows(stress))
+        _write_csv(folder / "halvings.csv", halving_rows(stress))
     write_text(folder / "index.html", page.render_stress(stress, folder))
     write_record(stress, folder / "summary.json")
     return stress, folder

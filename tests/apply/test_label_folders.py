@@ -89,6 +89,7 @@ def test_every_form_gives_the_same_box(read, files):
         ({"x/a.xml": voc(CAR), "y/a.xml": voc(CAR)}, "a.jpg has several label files"),
         ({"x/y/a.txt": YOLO}, "nothing names them"),
         ({"a.txt": YOLO, "data.yaml": "names: [car, bus]", **NAMES}, "name the classes differently"),
+        ({"a.txt": YOLO, "data.yaml": "names:\n 0: bus\n 1:"}, "not a name for each class"),
         ({"a.txt": "2 0.2 0.5 0.2 0.2", **NAMES}, "line 1 has the class 2"),
         ({"a.txt": "1 20 25 20 10", **NAMES}, "as if it were in pixels"),
         ({"a.txt": YOLO + "1 0,2 0,5 0,2 0,2", **NAMES}, "line 2: '0,2' is not a number"),
@@ -179,3 +180,5 @@ def test_map_and_recall_are_pycocotools(form, picture, tmp_path, results):
     every = test.clear_losses[0]
     assert (every.boxes - every.missed - every.relabelled, every.false + every.relabelled) == (found, false)
     assert test.classes == {"Car": ["car"], "Pedestrian": ["person"]}
+    options = {"model": model, "labels": labels, "rename": {"Car": "DontCare"}, "results": results}
+    assert api.stress_test(tmp_path / "frames", "identity", **options).classes == {"Pedestrian": ["person"]}

@@ -53,7 +53,7 @@ def test_the_loss_is_split_by_class_size_and_distance(bench, own_data, results, 
     assert halved["=$<b>$"] == pytest.approx(200)  # halfway from 400 to 100 m, on a logarithmic scale
 
     (row,) = (line for line in printed.splitlines() if "=$<b>$" in line)
-    assert row.split()[-4:] == ["0.00", "(3/0/0)", "200", "m"]
+    assert " ".join(row.split()[2:]) == "3 200 m 1.00 (0/0/0) 1.00 (0/0/0) 0.00 (3/0/0) 0.00 (3/0/0)"
     rows = list(csv.DictReader((folder / "losses.csv").open()))
     assert [row["missed"] for row in rows if row["group"] == "'=$<b>$" and row["visibility_m"]] == ["0", "3", "3"]
     page = (folder / "index.html").read_text()

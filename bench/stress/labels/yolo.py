@@ -91,6 +91,6 @@ def _names_in(file: Path) -> Names | None:
     if not isinstance(content, dict) or (names := content.get("names")) is None:
         return None
     numbered = dict(enumerate(names)) if isinstance(names, list) else names
-    if not isinstance(numbered, dict) or not all(isinstance(name, str) for name in numbered.values()):
-        raise BenchError(f"In {file}, `names` is no list of names. Write it as `names: [car, person]`.")
+    if not isinstance(numbered, dict) or not all(isinstance(name, str) and name for name in numbered.values()):
+        raise BenchError(f"In {file}, `names` is not a name for each class. Write it as `names: [car, person]`.")
     return Names(file, {id_text(key): composed(name) for key, name in numbered.items()}, "kpt_shape" in content)
