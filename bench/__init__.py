@@ -14,13 +14,14 @@ if TYPE_CHECKING:
         remove_run,
         run,
         score,
+        stress_test,
         table,
         train,
         unpack_run,
     )
 
 # A submodule with one of these names would replace the function when it is imported.
-__all__ = ["BenchError", "compare", "load", "run", "score", "table", "train"]
+__all__ = ["BenchError", "compare", "load", "run", "score", "stress_test", "table", "train"]
 __all__ += ["list_runs", "pack_run", "remove_run", "unpack_run"]
 
 

@@ -38,6 +38,7 @@ BELOW = 3  # the exit status of a failed --fail-under; errors have 1 and 2
     metavar="CLASS=NAME",
     help="Score a class of the labels as the model's NAME, or leave it out as DontCare. Repeatable.",
 )
+@choosing.filming
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Test every Nth frame only.")
 @click.option(
     "--fail-under", type=float, metavar="SHARE", help="Exit with 3 if any condition retains less, from 0 to 1."
@@ -57,6 +58,8 @@ def stress(
     visibilities: tuple[str, ...],
     labels: Path | None,
     rename: tuple[str, ...],
+    fov: float | None,
+    mask: Path | None,
     every: int,
     fail_under: float | None,
     as_json: bool,
@@ -86,6 +89,8 @@ def stress(
         visibilities=_numbers("--visibility", visibilities, "50,100,200"),
         run_ids=run_ids,
         split=split,
+        fov=fov,
+        mask=mask,
         every=every,
         labels=labels,
         rename=dict(map(_renaming, _items(rename))),

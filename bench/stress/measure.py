@@ -108,6 +108,8 @@ class StressTest:
         metric = [runner for runner, _ in self.groups if _is_metric(runner.choice)]
         self.ranging = min(metric, key=lambda runner: runner.choice.visibility_m is None, default=None)
         """Whose depth gives the boxes' distances, so that all conditions have the same groups. Optical models first."""
+        if self.ranging and "distance" not in self.ranging.depth_fields:
+            self.ranging.depth_fields += ("distance",)
         self.worst: list[Worst] = []
         self.frames = 0
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.apply.choice import Choice, choose, with_depth
-from bench.apply.footage import Footage, Stills, open_footage
+from bench.apply.footage import Footage, Stills, as_filmed, open_footage
 from bench.data import video
 from bench.errors import BenchError, some
 from bench.pipeline.session import Session
@@ -38,6 +38,8 @@ class StressOptions:
     full_resolution: bool = False
     visibilities: Sequence[float] = ()
     rename: Mapping[str, str] = field(default_factory=dict)
+    fov: float | None = None
+    mask: Path | None = None
 
 
 @dataclass
@@ -80,6 +82,7 @@ def plan_stress(session: Session, selection: Selection, spec: str, options: Stre
         footage = open_footage(session, spec, model.entry.task, model.entry.preset, options.split)
     else:
         footage = open_footage(session, spec, [*translators, control][0].entry.task, None, options.split)
+    footage = as_filmed(footage, options.fov, options.mask)
     leave_out_trained(session, footage, trained, options.split)
     footage.stills = Stills(footage.stills.frames[:: options.every])
     if not footage.stills.frames and not any(movie.tested(options.every) for movie in footage.movies):

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.apply.choice import Choice
-from bench.apply.runner import Runner, dataset_camera
+from bench.apply.runner import Runner
 from bench.engine.model import Model
 from bench.pipeline.session import Session
 from bench.report import page
 from bench.report.stress import halving_rows, loss_rows, table
-from bench.schema.data import Camera
+from bench.schema.data import Optics
 from bench.schema.stress import Stress, WorstFrame
 from bench.store import as_cell, write_record
 from bench.stress import perception, plots
@@ -27,10 +27,9 @@ def run(session: Session, plan: StressPlan) -> tuple[Stress, Path]:
     """Measure and write a test. Returns its record and its folder, which the same test again replaces."""
     footage, options = plan.footage, plan.options
     truth = TrueBoxes(plan.boxes) if plan.boxes else None
-    camera = dataset_camera(footage)
-    name, perceive = _model(session, plan.model, camera)
+    name, perceive = _model(session, plan.model, footage.optics)
     runners = [
-        (Runner(session, choice, options.full_resolution, camera), strengths) for choice, strengths in plan.translators
+        (Runner(session, choice, footage, options.full_resolution), strengths) for choice, strengths in plan.translators
     ]
     model_run = plan.model if isinstance(plan.model, Choice) else None
     test = StressTest(session, footage, perceive, model_run, runners, truth)
@@ -45,6 +44,7 @@ def run(session: Session, plan: StressPlan) -> tuple[Stress, Path]:
 
     conditions = [[one.choice.config.id, one.choice.depth and one.choice.depth.id, one.strength] for one in test.totals]
     frames = [str(footage.path.resolve()), footage.split, footage.dataset and footage.dataset.name, options.every]
+    frames += [f"{name} {value}" for name, value in (("fov", options.fov), ("mask", options.mask)) if value]
     key = digest([frames, name, conditions, str(options.labels), options.full_resolution, *options.rename.items()])
     folder = session.store.root / "stress" / key
     stress = Stress(
@@ -97,9 +97,9 @@ def _write_csv(path: Path, rows: Sequence[Sequence[object]]) -> None:
         csv.writer(file).writerows(map(as_cell, row) for row in rows)
 
 
-def _model(session: Session, model: Choice | str, camera: Camera | None) -> tuple[str, perception.Perceive]:
+def _model(session: Session, model: Choice | str, optics: Optics) -> tuple[str, perception.Perceive]:
     """The model's name, and the model as a function of a photo."""
     if isinstance(model, Choice):
         name = f"{model.entry.label} ({model.entry.task}, run {model.config.id})"
-        return name, Model.load(model.config, session.store, session.device, camera=camera)
+        return name, Model.load(model.config, session.store, session.device, optics=optics)
     return model, perception.function(model) if is_function(model) else perception.detector(model, session.device)
