@@ -164,7 +164,7 @@ stages:
     budgets: [frozen, frozen-depth]
     version: 2
     reads: {source: [image, depth]}
-    settings: {max_depth: 100.0, source_weight: 1.0}
+    settings: {max_depth: 135.0, source_weight: 1.0}
   frozen-segmentation:
     use: frozen
     objective: bench_plugins.adaptation.self_train:Segmentation

@@ -10,11 +10,12 @@ SIDE = 1080  # depth is completed with the picture's shorter side at most this l
 TYPICAL_M = 40.0  # what is smoothed is the nearness 1 / (1 + depth / TYPICAL_M), which varies where transmission does
 
 # Lengths are shares of the picture's mean side.
-BEND, REACH = 0.025, 0.012  # depth is doubted within REACH of where the nearness is BEND off a plane
-DOUBTED = 0.01  # the weight of doubted depth, which is all that a thin pole has
+BEND, REACH = 0.025, 0.015  # depth is doubted within REACH of where the nearness is BEND off a plane
+DOUBTED = 0.002  # the weight of doubted depth, which is all that a thin pole has
+SKYLINE = 0.025  # so far below the sky, an estimate is still blended with it
 STRAY = 0.6  # where less than this share of the pixels around has depth, a match is taken for an error
-SMOOTHING = 0.012  # how far depth spreads over a plain surface
-EDGE_LEVELS = 3.0  # a change of colour by so many 8-bit levels weakens the bond between two pixels by a factor of e
+SMOOTHING = 0.02  # how far depth spreads over a plain surface
+EDGE_LEVELS = 4.0  # a change of colour by so many 8-bit levels weakens the bond between two pixels by a factor of e
 
 
 def completed(inverse: np.ndarray, photo: np.ndarray) -> np.ndarray:
@@ -27,34 +28,42 @@ def completed(inverse: np.ndarray, photo: np.ndarray) -> np.ndarray:
         photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     inverse = cv2.resize(inverse, photo.shape[1::-1])
     side, sky = np.sqrt(inverse.size), find_sky(photo, inverse)
-    known = sky | ~np.isnan(inverse)
-    nearness = 1 - 1 / (1 + TYPICAL_M * np.where(known & ~sky, inverse, 0))
-    weight = np.maximum(sky, _trust(nearness, known.astype(np.float32), round(REACH * side)))
-    total, weights = _spread(np.stack([weight * nearness, weight]), photo, SMOOTHING * side)
-    return np.where(sky, 0, total / (TYPICAL_M * (weights - total) + 1e-300)).astype(np.float32)
+    known = ~sky & ~np.isnan(inverse)
+    nearness = 1 - 1 / (1 + TYPICAL_M * np.where(known, inverse, 0))
+    trust = _trust(nearness, known.astype(np.float32), sky.astype(np.float32), side)
+    leafless = cv2.medianBlur(photo, 5)  # texture would hold depth back as an edge does
+    spread = _spread(nearness, trust, leafless, SMOOTHING * side)
+    nearness = np.where(sky, 0, spread)
+    return (nearness / (1 - nearness) / TYPICAL_M).astype(np.float32)
 
 
-def _trust(nearness: np.ndarray, known: np.ndarray, reach: int) -> np.ndarray:
-    """1 on planes, DOUBTED near outlines, less near holes, and 0 in them."""
-    window = (4 * reach + 3,) * 2
-    filled = cv2.blur(known, window)
-    plane = cv2.blur(nearness, window) / np.maximum(filled, 1e-6)
-    bend = cv2.dilate(known * np.abs(nearness - plane), np.ones((reach | 1,) * 2, np.uint8))
-    crowded = ((filled - STRAY) / (1 - STRAY)).clip(1e-3) ** 4
-    return known * crowded * (DOUBTED + np.exp(-np.square(bend / BEND).clip(max=20)))
+def _trust(nearness: np.ndarray, known: np.ndarray, sky: np.ndarray, side: float) -> np.ndarray:
+    """1 on planes, little near outlines, holes and the sky, and 0 in those."""
+
+    def around(values: np.ndarray, reach: float) -> np.ndarray:
+        return cv2.blur(values, (2 * round(reach * side) + 3,) * 2)
+
+    off = known * (nearness - around(nearness, 2 * REACH) / np.maximum(around(known, 2 * REACH), 1e-6)) / BEND
+    bend = cv2.dilate(np.abs(off), np.ones((round(REACH * side) | 1,) * 2, np.uint8))
+    crowded = ((around(known + sky, 2 * REACH) - STRAY) / (1 - STRAY)).clip(1e-3) ** 4
+    doubt = np.square(bend) + 20 * around(sky, SKYLINE)
+    return known * crowded * np.exp(-doubt.clip(max=-np.log(DOUBTED)))
 
 
-def _spread(maps: np.ndarray, photo: np.ndarray, pixels: float) -> np.ndarray:
-    """The fast global smoother of Min et al. (2014): weighted least squares along rows and columns in turn."""
+def _spread(values: np.ndarray, weight: np.ndarray, photo: np.ndarray, pixels: float) -> np.ndarray:
+    """A weighted mean that stops at the photo's edges, by the fast global smoother of Min et al. (2014).
+
+    It solves weighted least squares along rows and columns in turn.
+    """
     bonds = [_bonds(photo), _bonds(cv2.transpose(photo))]
-    maps = maps.astype(np.float64)
+    maps = np.stack([weight * values, weight], dtype=np.float64)
     for strength in pixels**2, pixels**2 / 4:
         for bond in bonds:
             beside = -strength * bond
             diagonal = 1 - beside - np.roll(beside, 1)
-            solved = dptsv(diagonal, beside[:-1], maps.reshape(len(maps), -1).T, True, True, True)[2]
+            solved = dptsv(diagonal, beside[:-1], maps.reshape(2, -1).T, True, True, True)[2]
             maps = np.stack([cv2.transpose(one) for one in solved.T.reshape(maps.shape)])
-    return maps
+    return maps[0] / (maps[1] + 1e-300)
 
 
 def _bonds(photo: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from bench.schema.records import DepthSource
 
 NEAR_M = 5.0  # what the nearest point of a relative estimate is taken to be
 FAR_M = 10_000.0  # the sky, which then keeps 5% of its contrast only at a visibility that is no fog
-TRUSTED, ENDED = 0.75, 0.95  # between these shares of an estimator's range, its depth is stretched to infinity
+TRUSTED, ENDED = 0.75, 0.96  # between these shares of an estimator's range, its depth is stretched to infinity
 SHORTEST_RANGE_M = 79.0  # a map that ends in a plateau beyond this was clipped there, and shows no wall
 PLATEAU = 0.002  # of the pixels
 
@@ -55,12 +55,13 @@ def from_estimate(
 
     if not source.metric:
         inverse = (as_guide(inverse, limits) + 1) / 2 / NEAR_M
+    inverse = completed(inverse, photo)
     if source.range_m:
         stretched = (inverse - 1 / (ENDED * source.range_m)) * ENDED / (ENDED - TRUSTED)
         inverse = np.minimum(inverse, stretched).clip(min=0)
     if source.focal_y:
         inverse = inverse * (source.focal_y / camera_for(optics, *photo.shape[:2]).focal_y)
-    return completed(inverse, photo)
+    return inverse
 
 
 def estimated_fields(

@@ -13,6 +13,7 @@ SIDE = 360  # the open sky is found with the picture's shorter side at most this
 SMOOTH = 12  # the most that the sky varies over three pixels
 DARKEST, WARMEST = 100, 20  # by day, the sky's least blue, and the most by which red or green exceeds its blue
 SAME = 16  # a gap shows the sky if its colour is this close to that of the open sky nearby
+BLUE = 40  # by so much, blue exceeds red in a blue sky
 TOP, SMALLEST, NEARBY = 0.02, 0.004, 0.2
 BLANK = 0.05, 0.15  # a hole this high and wide is no occlusion
 WALL_M = 10.0  # a region that is measured or estimated to be nearer is a wall or a lorry
@@ -40,8 +41,7 @@ def _open_sky(photo: np.ndarray, inverse: np.ndarray) -> np.ndarray:
     rows = _horizon(np.where(blank, 0, inverse))
     photo, inverse, blank = photo[:rows], inverse[:rows], blank[:rows]
     smooth = largest(cv2.morphologyEx(photo, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))) <= SMOOTH
-    blue = photo[..., 2]
-    candidates = smooth & (blank | (blue >= DARKEST) & (largest(photo) - blue <= WARMEST))
+    candidates = smooth & (blank | hazy(photo))
     count, regions = cv2.connectedComponents(candidates.view(np.uint8), connectivity=4)
 
     def pixels(mask: np.ndarray | slice) -> np.ndarray:
@@ -66,13 +66,24 @@ def _horizon(inverse: np.ndarray) -> int:
 
 
 def _like(photo: np.ndarray, small: np.ndarray, open_sky: np.ndarray, nearby: int) -> np.ndarray:
-    """The open sky of the small photo at the photo's size, with what has its colour nearby: its rim, and gaps."""
-    window, size = (nearby | 1, nearby | 1), photo.shape[1::-1]
-    inside = open_sky.astype(np.float32)
-    share = cv2.blur(inside, window)
-    colour = cv2.divide(cv2.blur(small * inside[..., None], window), cv2.merge([share + 1e-6] * 3), dtype=cv2.CV_8U)
-    same = largest(cv2.absdiff(photo, cv2.resize(colour, size))) <= SAME
-    return (cv2.resize(inside, size) > 0.99) | same & (cv2.resize(share, size) > 0.02)
+    """The open sky of the small photo at the photo's size, with its rim and the gaps that have its colour.
+
+    Walls and cars are often as white as the sky, so white counts only nearby. Its blue counts across the picture.
+    """
+    size, inside = photo.shape[1::-1], open_sky.astype(np.float32)
+    found = cv2.resize(inside, size) > 0.99
+    red, _, blue = cv2.split(photo)
+    for width, tolerance, eligible in (nearby, SAME, True), (2 * small.shape[1], 2 * SAME, cv2.subtract(blue, red) > BLUE):
+        share, total = (cv2.blur(values, (width | 1, nearby | 1)) for values in (inside, small * inside[..., None]))
+        colour = cv2.resize(cv2.divide(total, cv2.merge([share + 1e-6] * 3), dtype=cv2.CV_8U), size)
+        found |= eligible & (largest(cv2.absdiff(photo, colour)) <= tolerance) & (cv2.resize(share, size) > 0.02)
+    return found
+
+
+def hazy(photo: np.ndarray) -> np.ndarray:
+    """The pixels that have the colour of much air by day: bright, and white or blue."""
+    blue = photo[..., 2]
+    return (blue >= DARKEST) & (largest(photo) - blue <= WARMEST)
 
 
 def largest(photo: np.ndarray) -> np.ndarray:

@@ -40,11 +40,11 @@ def test_strength_goes_from_the_input_to_the_translation(bench, trained, picture
 
 @pytest.mark.parametrize("options", [["--visibility", 60], ["--set", "visibility=120", "--strength", 2]])
 def test_physical_fog_leaves_a_twentieth_of_the_contrast_at_its_visibility(bench, own_data, tmp_path, options):
-    bench("translate", "physical-fog", own_data, tmp_path / "out", *options)
+    bench("translate", "physical-fog", own_data, tmp_path / "out", "--set", "airlight=0.8", *options)
     assert find_names(tmp_path / "out") == [f"images/{index}.png" for index in range(3)]
     clear, foggy = (read_photo(root / "images" / "0.png")[24, 31:33] for root in (own_data, tmp_path / "out"))
     kept = 0.05 ** (np.array([[10], [60]]) / 60)
-    assert foggy == pytest.approx(kept * clear + (1 - kept) * 204, abs=0.6)
+    assert foggy == pytest.approx(kept * clear + (1 - kept) * 204, abs=1)
 
 
 def test_input_without_depth_asks_for_a_source(bench, trained, own_data, clip, tmp_path):

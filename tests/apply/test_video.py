@@ -11,6 +11,7 @@ from bench.data.cache import CachedField
 from bench.data.layouts.folders import open_videos
 from bench.pipeline.session import Session
 from bench.planning import depth_maps, depth_sources
+from bench.schema.records import DepthSource
 
 
 def frames_of(path):
@@ -108,7 +109,9 @@ def test_the_guide_holds_still_when_something_comes_near(clip, scene, tmp_path, 
         inverse[0, 0] = 1 if index == 4 else 0.01
         return inverse if metric else inverse * (1 + index) + index
 
-    depth = ClipDepth(movie.clip, estimate, metric)
+    depth = ClipDepth(
+        movie.clip, estimate, DepthSource(kind="model", spec="", label="", id="", metric=metric), ["guide"]
+    )
     assert np.ptp([depth(shot)["guide"][30, 30] for shot in movie.shots()]) < 0.01
 
 

@@ -57,7 +57,7 @@ def test_a_photo_is_padded_to_the_size_multiple_in_one_pass(declared, padded):
     objective = Halving()
     objective.size_multiple = declared
     camera = Camera(0.5, 1.0, 0.4)
-    assert Model(Predictor(config("depth"), objective, True), camera=camera)(PHOTO).shape == (37, 75)
+    assert Model(Predictor(config("depth"), objective, True), optics=camera)(PHOTO).shape == (37, 75)
     (view,) = objective.views
     assert view["image"].shape[2:] == padded
     in_pixels = view["camera"][0] * torch.tensor([padded[1], padded[0], padded[0]])

@@ -136,9 +136,9 @@ def test_reading_estimates_opens_the_hash_database_once(monkeypatch):
     source = DepthSource(kind="model", spec="counted", label="counted", id="counted", metric=True)
     photos = [Field(np.zeros, (), (index,)) for index in range(5)]
     for index, file in enumerate(depth_maps.estimate_files(source, photos)):
-        np.save(file, np.full((2, 2), 1 / 2**index, np.float16))
+        np.save(file, np.array([[0, 1 / 2**index, 1]], np.float16))
     frames = depth_maps.attach([Frame("", {"image": photo}) for photo in photos], source)
     connect = Mock(wraps=sqlite3.connect)
     monkeypatch.setattr(sqlite3, "connect", connect)
-    distances = [frame.fields["distance"].read()[0, 0] for frame in pickle.loads(pickle.dumps(frames))]
-    assert distances == [1, 2, 4, 8, 16] and connect.call_count == 1
+    guides = [frame.fields["guide"].read()[0, 1] for frame in pickle.loads(pickle.dumps(frames))]
+    assert guides == [1, 0, -0.5, -0.75, -0.875] and connect.call_count == 1

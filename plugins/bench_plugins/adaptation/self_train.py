@@ -21,7 +21,7 @@ from bench.tasks.depth import masked_mean
 from bench.tasks.segmentation import cross_entropy
 
 TYPICAL_DEPTH_M = 15.0  # where an untrained head starts
-BEYOND = 0.3  # how far past the range, in log depth, the sky is pushed
+MEASURED = 0.75  # of max_depth; depth beyond that is only known to be far
 
 
 class Head(nn.Module):
@@ -153,10 +153,11 @@ class Depth(FrozenEncoder):
         self.max_depth_m, self.source_weight = max_depth, source_weight
 
     def error(self, features: Tensor, depth_m: Tensor, penalty: Callable[[Tensor], Tensor]) -> Tensor:
-        """The mean penalty of the log ratio to the given depth. What lies beyond the range need only be put there."""
-        log_ratio = self.head(features)[:, 0] - (depth_m.clamp(1, self.max_depth_m) / TYPICAL_DEPTH_M).log()
-        errors = torch.where(depth_m > self.max_depth_m, F.relu(BEYOND - log_ratio), penalty(log_ratio))
-        return masked_mean(errors, depth_m > 0)
+        """The mean penalty of the log ratio to the given depth. What is far need only be put beyond the range."""
+        far = depth_m > MEASURED * self.max_depth_m
+        wanted_m = torch.where(far, self.max_depth_m, depth_m.clamp(min=1))
+        log_ratio = self.head(features)[:, 0] - (wanted_m / TYPICAL_DEPTH_M).log()
+        return masked_mean(torch.where(far, F.relu(-log_ratio), penalty(log_ratio)), depth_m > 0)
 
     def truth(self, source: View) -> Tensor:
         return source["depth"]
