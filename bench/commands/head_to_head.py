@@ -95,9 +95,8 @@ def _outside(
     )
     protocol = with_cap(protocol, _cap(session, name))
     sample = Sample(entry, protocol, None, result.metrics, result.notes, result.details)
-    return Outside(
-        name, data, Side([sample], [statistics.Measurement(result.metrics, result.per_image, rules.options)])
-    )
+    measurement = statistics.Measurement(result.metrics, result.per_image, rules.options, result.details)
+    return Outside(name, data, Side([sample], [measurement]))
 
 
 def compare(session: Session, sides: Sequence[Plan | Outside], protocol: str | None) -> list[Comparison]:

@@ -1,8 +1,6 @@
 """Distances between the features of a translator's outputs and those of held-out target images."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,8 +8,9 @@ from torch_fidelity.metric_kid import KEY_METRIC_KID_MEAN, kid_features_to_metri
 
 from bench.data.fingerprint import fingerprint
 from bench.data.resize import resize_photo
+from bench.metrics import kernels
 from bench.metrics.cache import remembered
-from bench.metrics.extractors import Dinov2, Extractor, Inception
+from bench.metrics.extractors import Appearance, Dinov2, Extractor, Inception, Network
 from bench.scoring import Result, Truth, Weights
 from bench.support.console import track
 
@@ -45,13 +44,11 @@ def kid(first: np.ndarray, second: np.ndarray) -> float:
     return float(found[KEY_METRIC_KID_MEAN])
 
 
-@dataclass(frozen=True)
-class Space:
-    extractor: type[Extractor]
-    distances: dict[str, Callable[[np.ndarray, np.ndarray], float]]
-
-
-SPACES = {"inception": Space(Inception, {"fid": frechet, "kid": kid}), "dinov2": Space(Dinov2, {"fd_dinov2": frechet})}
+NETWORKS: dict[str, type[Network]] = {"inception": Inception, "dinov2": Dinov2}
+SPACES = {"appearance": ("appearance",), "inception": ("fid", "kid"), "dinov2": ("fd_dinov2", "kd_dinov2")}
+KERNELS = {"appearance": kernels.energy, "kid": kernels.cubic, "kd_dinov2": kernels.cubic}
+FORMULAS = {"fid": frechet, "fd_dinov2": frechet, "kid": kid}
+"""KID's value is torch-fidelity's, as in papers, so its kernel gives only its interval."""
 
 
 class Features:
@@ -75,8 +72,9 @@ class Features:
 class Distances:
     """The metrics of one feature space, or the reason why they cannot be had."""
 
-    def __init__(self, name: str, weights: Weights | str, size: tuple[int, int], truth: Truth) -> None:
-        self.name, self.space, self.truth = name, SPACES[name], truth
+    def __init__(self, name: str, weights: Weights | str | None, size: tuple[int, int], truth: Truth) -> None:
+        """`weights` is None for the space that needs none."""
+        self.name, self.truth = name, truth
         self.outputs: Features | str
         if min(len(truth.frames), len(truth.reference)) < MINIMUM_IMAGES:
             self.outputs = (
@@ -86,28 +84,37 @@ class Distances:
         elif isinstance(weights, str):
             self.outputs = weights
         else:
-            self.outputs = Features(self.space.extractor(weights, size, truth.device))
+            self.outputs = Features(NETWORKS[name](weights, size, truth.device) if weights else Appearance(size))
 
     def add(self, output: np.ndarray) -> None:
         if isinstance(self.outputs, Features):
             self.outputs.add(output)
 
-    def result(self) -> Result:
-        distances = self.space.distances
-        if isinstance(self.outputs, str):
-            return Result(dict.fromkeys(distances), [], dict.fromkeys(distances, self.outputs))
+    @cached_property
+    def features(self) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs' and the target images', once all outputs are added."""
+        assert isinstance(self.outputs, Features)
         extractor = self.outputs.extractor
-        recipe: dict[str, Any] = {
-            "extractor": extractor.name,
-            "weights_sha256": extractor.weights.sha256,
-            "resize": extractor.resize,
-            "reference_size": list(extractor.size),
-        }
-        key = [recipe, fingerprint(self.truth.reference, "image")]
+        key = [extractor.recipe, extractor.size, fingerprint(self.truth.reference, "image")]
         reference = remembered("features", key, lambda: {"features": self._reference(extractor)})["features"]
-        outputs = self.outputs.all()
-        details = {self.name: recipe | {"outputs": len(outputs), "references": len(reference)}}
-        return Result({name: distance(outputs, reference) for name, distance in distances.items()}, [], {}, details)
+        return self.outputs.all(), reference
+
+    def result(self) -> Result:
+        metrics = SPACES[self.name]
+        if isinstance(self.outputs, str):
+            return Result(dict.fromkeys(metrics), [], dict.fromkeys(metrics, self.outputs))
+        outputs, reference = self.features
+        counts = {"outputs": len(outputs), "references": len(reference)}
+        result = Result({}, [], {}, {self.name: self.outputs.extractor.recipe | counts})
+        units = kernels.Units.of(self.truth.frames, self.truth.reference)
+        for metric in metrics:
+            if metric in KERNELS:
+                result.metrics[metric], jackknife = kernels.distance(KERNELS[metric], outputs, reference, units)
+                if jackknife:
+                    result.details[kernels.stored_as(metric)] = jackknife.model_dump()
+            if metric in FORMULAS:
+                result.metrics[metric] = FORMULAS[metric](outputs, reference)
+        return result
 
     def _reference(self, extractor: Extractor) -> np.ndarray:
         features = Features(extractor)

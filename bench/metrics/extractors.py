@@ -1,16 +1,17 @@
-"""The pretrained networks whose features describe an image."""
+"""What describes an image: statistics of its appearance, or a pretrained network's features."""
 
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import nn
 
 from bench.data.resize import resize_photo
+from bench.metrics import appearance
 from bench.metrics.precision import true_float32
 from bench.metrics.weights import DINOV2
 from bench.scoring import Weights
@@ -19,17 +20,50 @@ SMALL_OUTPUT = 128  # up to this many pixels a side, DINOv2 sees half its usual 
 
 
 class Extractor(ABC):
+    size: tuple[int, int]
+    """That of the outputs being scored."""
+
+    @property
+    @abstractmethod
+    def recipe(self) -> dict[str, Any]:
+        """How the features are computed. Distances compare only where this is equal."""
+
+    @abstractmethod
+    def __call__(self, photos: Sequence[np.ndarray]) -> np.ndarray:
+        """uint8 H x W x 3 photos of one size to features, a row for each."""
+
+
+class Appearance(Extractor):
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.size = size
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {"version": appearance.VERSION, "size": "{}x{}".format(*appearance.measured_size(self.size))}
+
+    def __call__(self, photos: Sequence[np.ndarray]) -> np.ndarray:
+        return np.array([appearance.describe(resize_photo(photo, self.size)) for photo in photos])
+
+
+class Network(Extractor):
     name: ClassVar[str]
     resize: str
 
     def __init__(self, weights: Weights, size: tuple[int, int], device: str) -> None:
-        """`size` is that of the outputs being scored."""
         self.weights = weights
         self.size = size
         self.device = device
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {
+            "extractor": self.name,
+            "weights_sha256": self.weights.sha256,
+            "resize": self.resize,
+            "reference_size": list(self.size),
+        }
+
     def __call__(self, photos: Sequence[np.ndarray]) -> np.ndarray:
-        """uint8 H x W x 3 photos of one size to float32 features, a row for each."""
         with torch.inference_mode(), true_float32():
             return self.features(photos).cpu().numpy().copy()  # a view would keep every token alive
 
@@ -40,7 +74,7 @@ class Extractor(ABC):
         return torch.from_numpy(np.stack(photos)).to(self.device).permute(0, 3, 1, 2)
 
 
-class Inception(Extractor):
+class Inception(Network):
     name = "torch-fidelity inception-v3-compat, 2048"
     resize = "299x299, TensorFlow 1 bilinear"
 
@@ -48,7 +82,7 @@ class Inception(Extractor):
         return _inception(self.weights, self.device)(self.batch(photos))[0]
 
 
-class Dinov2(Extractor):
+class Dinov2(Network):
     name = f"timm {DINOV2}, class token"
 
     def __init__(self, weights: Weights, size: tuple[int, int], device: str) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 from bench.data.dataset import Frame
 from bench.data.resize import resize_photo
 from bench.errors import BenchError, unknown
+from bench.metrics import appearance
 from bench.metrics.cache import remembered
-from bench.metrics.distribution import SPACES, Distances
+from bench.metrics.distribution import NETWORKS, Distances
 from bench.metrics.geometry import correlation, depth_agreement, edges, grey
 from bench.metrics.pixels import WINDOW, psnr, ssim
 from bench.schema.scoring import Protocol
@@ -29,20 +30,20 @@ class Translation(Scorer):
     def __init__(self, protocols: Sequence[Protocol], truth: Truth) -> None:
         super().__init__(protocols, truth)
         self.networks = {name: path for protocol in protocols for name, path in protocol.weights.items()}
-        for name in self.networks.keys() - SPACES.keys():
-            raise unknown("feature extractor", name, SPACES)
+        for name in self.networks.keys() - NETWORKS.keys():
+            raise unknown("feature extractor", name, NETWORKS)
         self.estimator = truth.estimator
         self.distances: dict[str, Distances] = {}
         self.rows: list[dict[str, Any]] = []
         self.thumbnails: list[list[np.ndarray]] = []
+        self.described_inputs: list[np.ndarray] = []
 
     def add(self, frame: Frame, prediction: np.ndarray) -> None:
         check(frame, prediction)
         size = prediction.shape[0], prediction.shape[1]
         if not self.rows:
-            self.distances = {
-                name: Distances(name, weights(path), size, self.truth) for name, path in self.networks.items()
-            }
+            spaces = {"appearance": None, **{name: weights(path) for name, path in self.networks.items()}}
+            self.distances = {name: Distances(name, found, size, self.truth) for name, found in spaces.items()}
         for distances in self.distances.values():
             distances.add(prediction)
 
@@ -58,6 +59,7 @@ class Translation(Scorer):
         row["depth_agreement"] = self._depth_agreement(photos["input"], prediction)
         self.rows.append(row | edges(photos["input"], prediction)._asdict() | {"pixels": size[0] * size[1]})
         self.thumbnails.append([grey(resize_photo(photo, THUMBNAIL)) for photo in (photos["input"], prediction)])
+        self.described_inputs.append(appearance.describe(resize_photo(photos["input"], appearance.THUMBNAIL)))
 
     def _depth_agreement(self, before: np.ndarray, after: np.ndarray) -> float | None:
         estimator = self.estimator
@@ -82,7 +84,7 @@ class Translation(Scorer):
         results = []
         for protocol in self.protocols:
             result = Result({}, self.rows)
-            for part in (shared, *(spaces[name] for name in protocol.weights)):
+            for part in (shared, *(spaces[name] for name in ("appearance", *protocol.weights))):
                 result.metrics |= part.metrics
                 result.notes |= part.notes
                 result.details |= part.details
@@ -96,6 +98,11 @@ class Translation(Scorer):
             "pairs": sum(row["ssim_pair"] is not None for row in self.rows),
             "flags": self._flags(),
         }
+        if not isinstance((distances := self.distances["appearance"]).outputs, str):
+            colours = [appearance.colours(one) for one in (np.array(self.described_inputs), *distances.features)]
+            means = (one.mean(0).round(2).tolist() for one in colours)
+            details["mean_ab"] = dict(zip(("inputs", "outputs", "targets"), means, strict=True))
+            details["flags"] += ["tints"] if appearance.has_cast(*colours) else []
         for name in ("input", "pair"):
             values = [row[f"psnr_{name}"] for row in self.rows if row[f"ssim_{name}"] is not None]
             if not values:

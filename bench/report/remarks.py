@@ -7,6 +7,7 @@ FLAGS = {
     "copies": "Its output is its input, nearly unchanged",
     "inverts": "Its output is a negative of its input",
     "ignores": "Its output does not follow its input",
+    "tints": "Its output has a colour cast that neither its input nor the target images have",
 }
 FITTED = "fitted to the test labels, so it compares only with scores fitted in the same way"
 MADE_ELSEWHERE = (

@@ -11,7 +11,9 @@ from statistics import fmean, variance
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
+from bench.metrics.kernels import Jackknife, stored_as
 from bench.report.layout import counted
 from bench.report.samples import Sample
 from bench.store import Store, as_cell, read_per_image
@@ -28,13 +30,18 @@ class Interval:
     drives: int
     single_frames: int
     """Those without a drive, each resampled by itself."""
+    targets: str | None = None
+    """For a kernel distance, the target images that were resampled too, in words."""
 
     @property
     def resampled(self) -> str:
-        """What was resampled, in words."""
-        drives = self.drives and counted(self.drives, "drive")
-        frames = self.single_frames and f"{counted(self.single_frames, 'single frame')} without a drive"
-        return " and ".join(part for part in (drives, frames) if part)
+        """Which test frames were resampled, in words."""
+        return _in_words(self.drives, self.single_frames)
+
+
+def _in_words(drives: int, single_frames: int) -> str:
+    frames = single_frames and f"{counted(single_frames, 'single frame')} without a drive"
+    return " and ".join(part for part in (drives and counted(drives, "drive"), frames) if part)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,14 @@ class Measurement:
     per_image: Sequence[Mapping[str, Any]]
     options: Mapping[str, Any] = field(default_factory=dict)
     """The protocol's, which say how the per-image values were summed up."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def jackknife(self, metric: str) -> Jackknife | None:
+        """What a kernel distance stores in place of per-image values."""
+        try:
+            return Jackknife.model_validate(self.details.get(stored_as(metric)))
+        except ValidationError:
+            return None
 
     @cached_property
     def units(self) -> list[tuple[str, str]]:
@@ -117,31 +132,47 @@ def measurements(store: Store, seeds: Sequence[Sample]) -> list[Measurement]:
     for sample in seeds:
         score = sample.score
         rows = read_per_image(store.score_folder(score.stage, score.id) / "per_image.csv") if score else []
-        found.append(Measurement(sample.metrics, rows, score.options if score else {}))
+        found.append(Measurement(sample.metrics, rows, score.options if score else {}, sample.details))
     return found
 
 
 def interval(seeds: Sequence[Measurement], metric: str, baseline: Sequence[Measurement] = ()) -> Interval | None:
     """The 95% interval of the mean over these seeds, less the baseline's, from resampling the same drives for all.
 
-    It is None for a metric without per-image values, if a seed has no value, and if one drive holds all the frames.
+    It is None without per-image values or a jackknife, if a seed has no value, and if one drive holds all the frames.
     Percentiles of the resamples cover under 90% with 8 drives, so the interval is Student's, around the value, with
     the resamples' deviation and with fewer degrees of freedom where a few drives hold most of the weight.
     """
     everything = [*seeds, *baseline]
+    if seeds and seeds[0].jackknife(metric):
+        return _kernel_interval(seeds, metric, baseline)
     ratios = [found for one in everything if (found := one.ratios(metric)) and one.units == seeds[0].units]
     if not seeds or len(ratios) < len(everything):
         return None
     shares = np.mean([one.shares for one in ratios], 0)
     if (count := int(np.count_nonzero(shares))) < 2:
         return None
-    signs = np.array([1 / len(seeds) for _ in seeds] + [-1 / len(baseline) for _ in baseline])
-    resampled = signs @ np.array([one.at(_draws(len(shares))) for one in ratios])
+    resampled = _signs(seeds, baseline) @ np.array([one.at(_draws(len(shares))) for one in ratios])
     error = np.nanstd(resampled, ddof=1) * math.sqrt(count / (count - 1))
     margin = float(_student(min(count - 1, 1 / np.square(shares).sum())) * error)
-    value = _mean(seeds, metric) - (_mean(baseline, metric) if baseline else 0)
+    value = _value(seeds, metric, baseline)
     drives = sum(kind == "group" for kind, _ in set(seeds[0].units))
     return Interval(value, value - margin, value + margin, drives, len(shares) - drives)
+
+
+def _kernel_interval(seeds: Sequence[Measurement], metric: str, baseline: Sequence[Measurement]) -> Interval | None:
+    """From the jackknife over the outputs and that over the target images, joined as Welch joins two variances."""
+    everything = [*seeds, *baseline]
+    stored = [found for one in everything if (found := one.jackknife(metric)) and one.metrics.get(metric) is not None]
+    shapes = {(one.units, len(one.outputs.shifts), len(one.targets.shifts)) for one in stored}
+    if len(stored) < len(everything) or len(shapes) > 1:
+        return None
+    sides = [one.outputs for one in stored], [one.targets for one in stored]
+    parts = [float(np.square(_signs(seeds, baseline) @ [one.shifts for one in side]).sum()) for side in sides]
+    margin = _welch(parts, [side[0].freedom for side in sides])
+    value, outputs, targets = _value(seeds, metric, baseline), stored[0].outputs, stored[0].targets
+    words = _in_words(targets.drives, targets.single_frames)
+    return Interval(value, value - margin, value + margin, outputs.drives, outputs.single_frames, words)
 
 
 def seed_margin(first: Sequence[float], second: Sequence[float]) -> float | None:
@@ -150,16 +181,24 @@ def seed_margin(first: Sequence[float], second: Sequence[float]) -> float | None
     if not repeated:
         return None
     parts = [variance(values if len(values) > 1 else repeated[0]) / len(values) for values in (first, second)]
-    if not (total := sum(parts)):
+    return _welch(parts if len(repeated) == 2 else [sum(parts)], [len(values) - 1 for values in repeated])
+
+
+def _welch(variances: Sequence[float], freedoms: Sequence[float]) -> float:
+    """Half of the 95% interval for a sum of independent errors, each estimated with its own degrees of freedom."""
+    if not (total := sum(variances)):
         return 0.0
-    if len(repeated) == 1:
-        return _student(len(repeated[0]) - 1) * math.sqrt(total)
-    freedom = 1 / sum((part / total) ** 2 / (len(values) - 1) for part, values in zip(parts, repeated, strict=True))
+    freedom = 1 / sum((part / total) ** 2 / own for part, own in zip(variances, freedoms, strict=True))
     return _student(freedom) * math.sqrt(total)
 
 
-def _mean(seeds: Sequence[Measurement], metric: str) -> float:
-    return fmean(one.metrics[metric] or 0 for one in seeds)
+def _signs(seeds: Sequence[Measurement], baseline: Sequence[Measurement]) -> np.ndarray:
+    return np.array([1 / len(seeds) for _ in seeds] + [-1 / len(baseline) for _ in baseline])
+
+
+def _value(seeds: Sequence[Measurement], metric: str, baseline: Sequence[Measurement]) -> float:
+    first, second = (fmean(one.metrics[metric] or 0 for one in side) if side else 0 for side in (seeds, baseline))
+    return first - second
 
 
 def _student(freedom: float) -> float:

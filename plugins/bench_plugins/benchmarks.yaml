@@ -159,5 +159,6 @@ benchmarks:
       default:
         description: 8-bit RGB at the output's size, against the input, its true pair and held-out target images
         scorer: bench.metrics.translation:Translation
+        version: 2
         reads: [image]
         weights: {inception: "bench.metrics.weights:inception", dinov2: "bench.metrics.weights:dinov2"}

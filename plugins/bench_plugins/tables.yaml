@@ -69,11 +69,13 @@ tables:
   translation: &translation
     title: Image translation
     benchmark: translation
+    # docs/protocols.md has the tests that chose the first. The others rank scores that lack it.
     # Likeness to the input is not among these, because doing nothing wins it.
-    rank_by: [fid, fd_dinov2, psnr_pair, kid]
+    rank_by: [appearance, fid, fd_dinov2, psnr_pair, kid]
     worst_by: [structure]  # without twins, lost structure marks a failed translation; distance from the input does not
     other_columns: true
     columns:
+      appearance: {label: Appearance distance, latex: Appear., better: lower, digits: 2, basis: appearance, description: "How far the outputs' colour, haze and contrast are from the target images': about 0 for two sets of real fog, and 5 to 7 from clear photos to fog."}
       psnr_input: {label: PSNR input, better: higher, digits: 2, description: "Likeness to the input, pixel by pixel, in dB. Changing nothing wins it."}
       ssim_input: {label: SSIM input, better: higher, description: "Structural likeness to the input, up to 1. Changing nothing wins it."}
       psnr_pair: {label: PSNR pair, better: higher, digits: 2, basis: pairs, description: "Likeness to the same scene in the target domain, pixel by pixel, in dB."}
@@ -81,6 +83,7 @@ tables:
       fid: {label: FID, better: lower, digits: 1, basis: inception, description: The Fréchet distance between the Inception features of outputs and of target images.}
       kid: {label: KID, better: lower, digits: 4, basis: inception, description: "A kernel distance between Inception features, which few images do not bias."}
       fd_dinov2: {label: FD DINOv2, better: lower, digits: 1, basis: dinov2, description: The Fréchet distance between the DINOv2 features of outputs and of target images.}
+      kd_dinov2: {label: KD DINOv2, better: lower, digits: 1, basis: dinov2, description: "KID's kernel distance between DINOv2 features. Between different scenes it mostly measures content."}
       depth_agreement: {label: Depth agreement, better: higher, basis: estimator, description: "The rank correlation of the depth estimated before and after, from -1 to 1."}
       structure: {label: Structure distance, better: lower, description: "How far the input's edges turn in the output: 0 if none does, about 1 for noise."}
 
