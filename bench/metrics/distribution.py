@@ -86,6 +86,10 @@ class Distances:
         else:
             self.outputs = Features(NETWORKS[name](weights, size, truth.device) if weights else Appearance(size))
 
+    @property
+    def possible(self) -> bool:
+        return isinstance(self.outputs, Features)
+
     def add(self, output: np.ndarray) -> None:
         if isinstance(self.outputs, Features):
             self.outputs.add(output)

@@ -59,7 +59,8 @@ class Translation(Scorer):
         row["depth_agreement"] = self._depth_agreement(photos["input"], prediction)
         self.rows.append(row | edges(photos["input"], prediction)._asdict() | {"pixels": size[0] * size[1]})
         self.thumbnails.append([grey(resize_photo(photo, THUMBNAIL)) for photo in (photos["input"], prediction)])
-        self.described_inputs.append(appearance.describe(resize_photo(photos["input"], appearance.THUMBNAIL)))
+        if self.distances["appearance"].possible:
+            self.described_inputs.append(appearance.describe(resize_photo(photos["input"], appearance.THUMBNAIL)))
 
     def _depth_agreement(self, before: np.ndarray, after: np.ndarray) -> float | None:
         estimator = self.estimator
@@ -98,7 +99,7 @@ class Translation(Scorer):
             "pairs": sum(row["ssim_pair"] is not None for row in self.rows),
             "flags": self._flags(),
         }
-        if not isinstance((distances := self.distances["appearance"]).outputs, str):
+        if (distances := self.distances["appearance"]).possible:
             colours = [appearance.colours(one) for one in (np.array(self.described_inputs), *distances.features)]
             means = (one.mean(0).round(2).tolist() for one in colours)
             details["mean_ab"] = dict(zip(("inputs", "outputs", "targets"), means, strict=True))

@@ -13,13 +13,14 @@ from bench.report import measured, statistics
 from bench.report.remarks import FLAGS, scaling
 from bench.report.samples import Sample
 from bench.report.sheet import assignments, columns_for
-from bench.report.statistics import Measurement
+from bench.report.statistics import Interval, Measurement
 from bench.report.text import aligned
 from bench.schema.methods import Settings
 from bench.schema.records import StageConfig
 from bench.schema.tables import Column, Table
 
 Verdict = Literal["better", "worse", "higher", "lower", "within noise", "unknown"]
+NEEDS = "a mean over frames or a kernel distance, and several drives"
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Comparison:
     baseline: str
     other: str
     resampled: str | None = None
+    resampled_targets: str | None = None
+    """The target images that the intervals of kernel distances resampled too."""
     metrics: dict[str, Difference] = field(default_factory=dict)
     settings: dict[str, tuple[JsonValue, JsonValue]] | None = None
     """The baseline's and the other's value of each setting that differs. None with outside predictions."""
@@ -87,8 +90,9 @@ def compare(benchmark: str, test: str, table: Table | None, baseline: Side, othe
     made = Comparison(benchmark, title, baseline.seeds[0].protocol, test, baseline.label, other.label)
     sides = {"baseline": baseline, "other": other}
     for metric in dict.fromkeys(key for side in sides.values() for sample in side.seeds for key in sample.metrics):
-        made.metrics[metric], resampled = difference(baseline, other, metric, columns[metric])
-        made.resampled = resampled or made.resampled
+        made.metrics[metric], interval = difference(baseline, other, metric, columns[metric])
+        if interval:
+            made.resampled, made.resampled_targets = interval.frames, interval.targets or made.resampled_targets
     for role, side in sides.items():
         made.stages[role] = {sample.entry.seed: sample.entry.stages for sample in side.seeds if side.stages}
         flags = dict.fromkeys(flag for sample in side.seeds for flag in sample.flags)
@@ -103,15 +107,13 @@ def compare(benchmark: str, test: str, table: Table | None, baseline: Side, othe
     return made
 
 
-def difference(baseline: Side, other: Side, metric: str, column: Column) -> tuple[Difference, str | None]:
-    """The verdict on one metric, for `compare` and the report's cards alike, and what its interval resampled."""
+def difference(baseline: Side, other: Side, metric: str, column: Column) -> tuple[Difference, Interval | None]:
+    """The verdict on one metric, for `compare` and the report's cards alike, and its interval over test frames."""
     interval = statistics.interval(other.measurements, metric, baseline.measurements)
-    return _difference(baseline, other, metric, column, interval), interval.resampled if interval else None
+    return _difference(baseline, other, metric, column, interval), interval
 
 
-def _difference(
-    baseline: Side, other: Side, metric: str, column: Column, interval: statistics.Interval | None
-) -> Difference:
+def _difference(baseline: Side, other: Side, metric: str, column: Column, interval: Interval | None) -> Difference:
     sides = baseline, other
     cells = [measured.cell(list(side.seeds), metric, column.basis) for side in sides]
     values = [[value for one in side.seeds if (value := one.metrics.get(metric)) is not None] for side in sides]
@@ -225,8 +227,13 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     known = {metric: one for metric, one in comparison.metrics.items() if one.difference is not None}
     if comparison.resampled:
         yield f"The interval over test frames is a paired bootstrap that resamples {comparison.resampled}."
+    if comparison.resampled_targets:
+        yield (
+            "For a kernel distance it is a paired jackknife over those and over the target images: "
+            f"{comparison.resampled_targets}."
+        )
     if lacking := [metric for metric, one in known.items() if not one.interval]:
-        yield f"{', '.join(lacking)}: no interval over test frames, which needs per-image values from several drives."
+        yield f"{', '.join(lacking)}: no interval over test frames, which needs {NEEDS}."
     if any(one.verdict == "within noise" for one in known.values()):
         yield "Within noise: an interval includes zero, so these runs do not show which is better."
     if first := next(iter(known.values()), None):

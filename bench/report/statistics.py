@@ -34,9 +34,14 @@ class Interval:
     """For a kernel distance, the target images that were resampled too, in words."""
 
     @property
-    def resampled(self) -> str:
-        """Which test frames were resampled, in words."""
+    def frames(self) -> str:
+        """The test frames that were resampled, in words."""
         return _in_words(self.drives, self.single_frames)
+
+    @property
+    def resampled(self) -> str:
+        """All that was resampled, in words."""
+        return f"{self.frames}, and of the target images {self.targets}" if self.targets else self.frames
 
 
 def _in_words(drives: int, single_frames: int) -> str:

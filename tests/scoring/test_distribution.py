@@ -99,6 +99,12 @@ def test_the_dinov2_distance_and_its_cache(small_dinov2, frames, scored, photos,
         expected = reference_frechet(features(outputs), features(targets))
         assert (result.metrics["fd_dinov2"], len(seen)) == (pytest.approx(expected, rel=1e-3), extracted)
     assert result.details["dinov2"]["resize"].startswith("112x112")
+    first, second = features(outputs), features(targets)
+    means = [  # the two sides' frames have the same names, so like twins they are not paired
+        ((one @ other.T / 24 + 1) ** 3)[~np.eye(len(one), len(other), dtype=bool)].mean()
+        for one, other in ((first, first), (second, second), (first, second))
+    ]
+    assert result.metrics["kd_dinov2"] == pytest.approx(np.dot(means, (1, 1, -2)), rel=1e-3)
     assert "BENCH_INCEPTION_WEIGHTS" in result.notes["fid"]
 
 

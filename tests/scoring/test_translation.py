@@ -44,7 +44,7 @@ def test_empty_cells_say_why_and_the_rest_is_scored(frames, scored, photos):
     assert result.notes["psnr_input"] == "identical"
     assert result.notes["depth_agreement"] == "None is set."
     assert "twin" in result.notes["ssim_pair"]
-    assert all("at least 8" in result.notes[name] for name in ("fid", "kid", "fd_dinov2"))
+    assert all("at least 8" in result.notes[name] for name in ("appearance", "fid", "kid", "fd_dinov2", "kd_dinov2"))
 
 
 def test_only_frames_with_a_twin_count_as_pairs(frames, scored, photos):
