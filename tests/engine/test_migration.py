@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageOps
 
+from bench import scoring
 from bench.store import Store
 
 KEPT = Path(__file__).parent / "format1/mixed"
@@ -32,6 +33,16 @@ def old(bench, tmp_path, results, monkeypatch):
         bench("data", "add", name, folder / "data" / name)
     yield folder
     sys.modules.pop("level", None)
+
+
+@pytest.fixture
+def same_protocols(monkeypatch):
+    """As if no protocol's version had risen since."""
+    today = scoring.protocols
+    first = {"version": 1}
+    monkeypatch.setattr(
+        scoring, "protocols", lambda *given: [(name, one.model_copy(update=first)) for name, one in today(*given)]
+    )
 
 
 def rows(text):
@@ -78,17 +89,27 @@ def test_peak_memory_on_a_cpu_is_not_shown(bench, old, results):
     assert {row["peak_memory_mb"] for row in table(bench, "efficiency")} == {""}
 
 
-def test_new_rows_join_the_old_ones_of_the_same_truth(bench, old):
+def test_new_rows_join_the_old_ones_of_the_same_truth(bench, old, same_protocols):
     bench("train", "physical-fog", *FOG, "--set", "depth=dataset", "--set", "visibility=50")
     assert [row["data"] for row in table(bench, "translation")] == ["roads -> light"] * 4 + ["roads -> dense"]
 
 
-def test_new_rows_stay_apart_from_old_ones_of_other_references(bench, old):
+def test_new_rows_stay_apart_from_old_ones_of_other_references(bench, old, same_protocols):
     for file in old.glob("data/light/test/*"):
         ImageOps.flip(Image.open(file)).save(file)
     bench("train", "identity", *FOG)
     shown = {row["method"]: row["data"] for row in table(bench, "translation") if "light" in row["data"]}
     assert shown["identity"] != shown["physical-fog"]
+
+
+def test_an_old_translation_score_shows_until_its_command_scores_it_again(bench, old):
+    before = table(bench, "translation")
+    assert {(row["protocol"], row["appearance"], bool(row["structure"])) for row in before} == {("default", "", True)}
+    assert "Everything is trained" in bench("train", "identity", *FOG).stderr
+    after = table(bench, "translation")
+    assert len(after) == len(before)
+    (new,) = [row for row in after if "earlier definition" not in row["protocol"]]
+    assert (new["method"], new["data"]) == ("identity", "roads -> light")
 
 
 def test_own_depth_keeps_its_cropped_scores_beside_the_new_ones(bench, old):
