@@ -9,44 +9,41 @@ from bench.data.sky import find_sky, largest
 SIDE = 1080  # depth is completed with the picture's shorter side at most this long
 TYPICAL_M = 40.0  # what is smoothed is the nearness 1 / (1 + depth / TYPICAL_M), which varies where transmission does
 
-# Lengths are shares of the picture's mean side.
-BEND, REACH = 0.025, 0.015  # depth is doubted within REACH of where the nearness is BEND off a plane
-DOUBTED = 0.002  # the weight of doubted depth, which is all that a thin pole has
-SKYLINE = 0.025  # so far below the sky, an estimate is still blended with it
+BEND = 0.025  # where the nearness is this far off a plane, there is an outline
+DOUBTED = 0.004  # the weight of doubted depth, which is all that a thin pole has
 STRAY = 0.6  # where less than this share of the pixels around has depth, a match is taken for an error
-SMOOTHING = 0.02  # how far depth spreads over a plain surface
-EDGE_LEVELS = 4.0  # a change of colour by so many 8-bit levels weakens the bond between two pixels by a factor of e
 
 
-def completed(inverse: np.ndarray, photo: np.ndarray) -> np.ndarray:
+def completed(inverse: np.ndarray, photo: np.ndarray, blur: float) -> np.ndarray:
     """Inverse depth in 1/m, of any size and NaN where unknown, to complete inverse depth on the uint8 photo's pixels.
 
     Estimators blur outlines and stereo matching fattens them, which fog shows as halos. So depth near an outline or
-    a hole is doubted, and the rest spreads to there, as far as the photo's own edges.
+    a hole is doubted, and the rest spreads to there, as far as the photo's own edges. `blur` is how far an
+    outline may be out, as a share of the picture's mean side.
     """
     if (scale := SIDE / min(photo.shape[:2])) < 1:
         photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     inverse = cv2.resize(inverse, photo.shape[1::-1])
-    side, sky = np.sqrt(inverse.size), find_sky(photo, inverse)
+    reach, sky = blur * np.sqrt(inverse.size), find_sky(photo, inverse)
     known = ~sky & ~np.isnan(inverse)
     nearness = 1 - 1 / (1 + TYPICAL_M * np.where(known, inverse, 0))
-    trust = _trust(nearness, known.astype(np.float32), sky.astype(np.float32), side)
+    trust = _trust(nearness, known.astype(np.float32), sky.astype(np.float32), reach)
     leafless = cv2.medianBlur(photo, 5)  # texture would hold depth back as an edge does
-    spread = _spread(nearness, trust, leafless, SMOOTHING * side)
+    spread = _spread(nearness, trust, leafless, 1.4 * reach)
     nearness = np.where(sky, 0, spread)
     return (nearness / (1 - nearness) / TYPICAL_M).astype(np.float32)
 
 
-def _trust(nearness: np.ndarray, known: np.ndarray, sky: np.ndarray, side: float) -> np.ndarray:
+def _trust(nearness: np.ndarray, known: np.ndarray, sky: np.ndarray, reach: float) -> np.ndarray:
     """1 on planes, little near outlines, holes and the sky, and 0 in those."""
 
-    def around(values: np.ndarray, reach: float) -> np.ndarray:
-        return cv2.blur(values, (2 * round(reach * side) + 3,) * 2)
+    def around(values: np.ndarray) -> np.ndarray:
+        return cv2.blur(values, (4 * round(reach) + 3,) * 2)
 
-    off = known * (nearness - around(nearness, 2 * REACH) / np.maximum(around(known, 2 * REACH), 1e-6)) / BEND
-    bend = cv2.dilate(np.abs(off), np.ones((round(REACH * side) | 1,) * 2, np.uint8))
-    crowded = ((around(known + sky, 2 * REACH) - STRAY) / (1 - STRAY)).clip(1e-3) ** 4
-    doubt = np.square(bend) + 20 * around(sky, SKYLINE)
+    off = known * np.abs(nearness - around(nearness) / np.maximum(around(known), 1e-6))
+    bend = cv2.dilate(off, np.ones((round(reach) | 1,) * 2, np.uint8)) / BEND
+    crowded = ((around(known + sky) - STRAY) / (1 - STRAY)).clip(1e-3) ** 4
+    doubt = np.square(bend) + 20 * around(sky)
     return known * crowded * np.exp(-doubt.clip(max=-np.log(DOUBTED)))
 
 
@@ -67,7 +64,8 @@ def _spread(values: np.ndarray, weight: np.ndarray, photo: np.ndarray, pixels: f
 
 
 def _bonds(photo: np.ndarray) -> np.ndarray:
-    """Between each pixel and the next in its row. They are never 0, so that depth reaches every hole."""
-    bonds = (np.exp(-np.arange(256) / EDGE_LEVELS) + 1e-5)[largest(cv2.absdiff(photo, np.roll(photo, -1, 1)))]
+    """Between each pixel and the next in its row. The photo's mean change weakens one by e, and none is 0."""
+    change = largest(cv2.absdiff(photo, np.roll(photo, -1, 1)))
+    bonds = (np.exp(-np.arange(256) / max(change.mean(), 1)) + 1e-5)[change]
     bonds[:, -1] = 0
     return bonds.ravel()

@@ -13,6 +13,7 @@ NEAR_M = 5.0  # what the nearest point of a relative estimate is taken to be
 FAR_M = 10_000.0  # the sky, which then keeps 5% of its contrast only at a visibility that is no fog
 TRUSTED, ENDED = 0.75, 0.96  # between these shares of an estimator's range, its depth is stretched to infinity
 SHORTEST_RANGE_M = 79.0  # a map that ends in a plateau beyond this was clipped there, and shows no wall
+MEASURED_BLUR, ESTIMATED_BLUR = 0.007, 0.015  # how far outlines are out, as a share of the picture's mean side
 PLATEAU = 0.002  # of the pixels
 
 Limits = tuple[Any, Any]
@@ -40,7 +41,7 @@ def from_map(depth_m: np.ndarray, photo: Callable[[], np.ndarray]) -> np.ndarray
         return inverse
     from bench.data.complete import completed  # OpenCV and SciPy are slow to import
 
-    return completed(inverse, photo())
+    return completed(inverse, photo(), MEASURED_BLUR)
 
 
 def from_estimate(
@@ -55,7 +56,7 @@ def from_estimate(
 
     if not source.metric:
         inverse = (as_guide(inverse, limits) + 1) / 2 / NEAR_M
-    inverse = completed(inverse, photo)
+    inverse = completed(inverse, photo, ESTIMATED_BLUR)
     if source.range_m:
         stretched = (inverse - 1 / (ENDED * source.range_m)) * ENDED / (ENDED - TRUSTED)
         inverse = np.minimum(inverse, stretched).clip(min=0)

@@ -14,7 +14,7 @@ SMOOTH = 12  # the most that the sky varies over three pixels
 DARKEST, WARMEST = 100, 20  # by day, the sky's least blue, and the most by which red or green exceeds its blue
 SAME = 16  # a gap shows the sky if its colour is this close to that of the open sky nearby
 BLUE = 40  # by so much, blue exceeds red in a blue sky
-TOP, SMALLEST, NEARBY = 0.02, 0.004, 0.2
+TOP, SMALLEST, NEARBY = 0.02, 0.002, 0.2
 BLANK = 0.05, 0.15  # a hole this high and wide is no occlusion
 WALL_M = 10.0  # a region that is measured or estimated to be nearer is a wall or a lorry
 GROUND_M = 40.0  # a row in which nothing is farther lies below the horizon
@@ -41,7 +41,7 @@ def _open_sky(photo: np.ndarray, inverse: np.ndarray) -> np.ndarray:
     rows = _horizon(np.where(blank, 0, inverse))
     photo, inverse, blank = photo[:rows], inverse[:rows], blank[:rows]
     smooth = largest(cv2.morphologyEx(photo, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))) <= SMOOTH
-    candidates = smooth & (blank | hazy(photo))
+    candidates = smooth & (blank | _is_airy(photo))
     count, regions = cv2.connectedComponents(candidates.view(np.uint8), connectivity=4)
 
     def pixels(mask: np.ndarray | slice) -> np.ndarray:
@@ -51,7 +51,7 @@ def _open_sky(photo: np.ndarray, inverse: np.ndarray) -> np.ndarray:
     possible = pixels(inverse > 1 / WALL_M) < np.maximum(pixels(inverse <= 1 / WALL_M), areas / 20) * (areas > 0)
     sky = possible & (pixels(slice(max(round(TOP * height), 2))) > 0) & (areas >= SMALLEST * height * width)
     for _ in range(3):  # across wires, poles and branches
-        joining = possible & ~sky & (5 * pixels(_like(photo, photo, sky[regions], round(NEARBY * height))) > areas)
+        joining = possible & ~sky & (10 * pixels(_like(photo, photo, sky[regions], round(NEARBY * height))) > areas)
         if not joining.any():
             break
         sky |= joining
@@ -71,16 +71,27 @@ def _like(photo: np.ndarray, small: np.ndarray, open_sky: np.ndarray, nearby: in
     Walls and cars are often as white as the sky, so white counts only nearby. Its blue counts across the picture.
     """
     size, inside = photo.shape[1::-1], open_sky.astype(np.float32)
-    found = cv2.resize(inside, size) > 0.99
+
+    def sky_within(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where there is some, and its mean colour."""
+        share, total = (cv2.blur(values, (width | 1, height | 1)) for values in (inside, small * inside[..., None]))
+        colour = cv2.divide(total, cv2.merge([share + 1e-6] * 3), dtype=cv2.CV_8U)
+        return cv2.resize(share, size) > 0.02, cv2.resize(colour, size)
+
+    near, colour = sky_within(nearby, nearby)
+    found = (cv2.resize(inside, size) > 0.99) | near & (largest(cv2.absdiff(photo, colour)) <= SAME)
+    level, colour = sky_within(nearby, 2 * small.shape[1])
+    found |= level & _is_blue(photo) & (largest(cv2.absdiff(photo, colour)) <= 2 * SAME)
+    rim, colour = sky_within(nearby // 6, nearby // 6)  # what outshines a grey sky right beside it is a cloud
+    return found | rim & ~_is_blue(colour) & (largest(cv2.subtract(colour, photo)) <= SAME)
+
+
+def _is_blue(photo: np.ndarray) -> np.ndarray:
     red, _, blue = cv2.split(photo)
-    for width, tolerance, eligible in (nearby, SAME, True), (2 * small.shape[1], 2 * SAME, cv2.subtract(blue, red) > BLUE):
-        share, total = (cv2.blur(values, (width | 1, nearby | 1)) for values in (inside, small * inside[..., None]))
-        colour = cv2.resize(cv2.divide(total, cv2.merge([share + 1e-6] * 3), dtype=cv2.CV_8U), size)
-        found |= eligible & (largest(cv2.absdiff(photo, colour)) <= tolerance) & (cv2.resize(share, size) > 0.02)
-    return found
+    return cv2.subtract(blue, red) > BLUE
 
 
-def hazy(photo: np.ndarray) -> np.ndarray:
+def _is_airy(photo: np.ndarray) -> np.ndarray:
     """The pixels that have the colour of much air by day: bright, and white or blue."""
     blue = photo[..., 2]
     return (blue >= DARKEST) & (largest(photo) - blue <= WARMEST)
