@@ -244,11 +244,28 @@ class Store:
 
     def find(self, stage_id: str) -> StageFolder | None:
         """The stage's folder, if it has one. Merged stores can hold two, of which a finished one is preferred."""
+        for name in self._listed.get(stage_id, ()):
+            if (folder := StageFolder(self.root / "stages" / name)).done:
+                return folder
         return max(self.copies(stage_id), key=lambda folder: folder.done, default=None)
 
     def copies(self, stage_id: str) -> list[StageFolder]:
         """Every folder of a stage."""
-        return [StageFolder(path) for path in sorted(self.root.glob(f"stages/*-{stage_id}"))]
+        return [StageFolder(self.root / "stages" / name) for name in self._listing().get(stage_id, ())]
+
+    def _listing(self) -> dict[str, list[str]]:
+        """The names in stages/, by id."""
+        names: dict[str, list[str]] = {}
+        with suppress(OSError):  # a new store has no such folder
+            for name in sorted(os.listdir(self.root / "stages")):
+                names.setdefault(name.rpartition("-")[2], []).append(name)
+        self._listed.update(names)
+        return names
+
+    @cached_property
+    def _listed(self) -> dict[str, list[str]]:
+        """What earlier listings held. Other processes add and remove stages, so it only tells where to look first."""
+        return {}
 
     def folder(self, config: StageConfig) -> StageFolder:
         """Where a stage is or will be. An equal stage that another method trained under another name is the same."""
@@ -320,7 +337,7 @@ class Store:
         return [score for score in scores if self.code.current(score.code)]
 
     def score_folder(self, stage_id: str, score_id: str) -> Path:
-        return self.root / "scores" / stage_id / score_id
+        return self.root.joinpath("scores", stage_id, score_id)
 
     def score(self, stage_id: str, score_id: str) -> Score | None:
         path = self.score_folder(stage_id, score_id) / "summary.json"

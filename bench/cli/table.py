@@ -39,23 +39,24 @@ def table(
     from bench.support.console import notice
 
     registry, store = load(), Store(results)
+    snapshot = Snapshot.of(store)
     if everything == (name is not None):
         raise BenchError(f"Give either one table's name or --all. The tables are: {', '.join(registry.tables)}.")
     choice = Choice(split_names(rows), split_names(columns), split_renamings(rename))
     if everything and choice != Choice():
         raise BenchError("--rows, --columns and --rename are for one table. Give its name in place of --all.")
     views = (
-        [(tables.with_rows(registry, store, name), cap, protocol)]
+        [(tables.with_rows(registry, snapshot, name), cap, protocol)]
         if name is not None
         else tables.views(registry, cap, protocol)
     )
 
     for view in views:
-        for unscored in tables.on_demand(registry, store, *view):
+        for unscored in tables.on_demand(registry, snapshot, *view):
             from bench.pipeline.evaluation import score_on_demand
 
             score_on_demand(store, *unscored)
-    snapshot = Snapshot.of(store)
+            snapshot = Snapshot.of(store)
     sheets = [tables.as_chosen(registry, snapshot, *view, choice) for view in views]
     tables.explain_gaps(sheets)
 

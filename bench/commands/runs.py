@@ -10,6 +10,7 @@ import click
 
 from bench import registry
 from bench.commands.stored_runs import StoredRun, stored_runs
+from bench.report.snapshot import Snapshot
 from bench.schedule import queue
 from bench.store import Store
 from bench.support.console import notice
@@ -39,7 +40,7 @@ class StageState:
 
 def show_runs(store: Store, as_json: bool) -> None:
     """Print every run with its stages. The JSON is a list of the stages, each with the runs that have it."""
-    jobs = queue.submitted(store)
+    store, jobs = Snapshot.of(store), queue.submitted(store)
     runs = stored_runs(store, jobs)
     states = _states(store, jobs, runs)
     if as_json:
@@ -69,6 +70,10 @@ def _states(store: Store, jobs: dict[str, str], runs: Sequence[StoredRun]) -> li
     for entry in store.entries():
         for stage in entry.stages:
             methods[stage].add(f"{entry.label} ({entry.task}, {entry.preset})")
+    users: Mapping[str, list[StoredRun]] = defaultdict(list)
+    for run in runs:
+        for stage in set(run.stages):
+            users[stage].append(run)
     states = []
     for folder in store.stages():
         config = folder.config()
@@ -85,7 +90,7 @@ def _states(store: Store, jobs: dict[str, str], runs: Sequence[StoredRun]) -> li
                 methods=sorted(methods[folder.id]),
                 error=why,
                 job=jobs.get(folder.id),
-                runs=[run for run in runs if folder.id in run.stages],
+                runs=users[folder.id],
             )
         )
     return states

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 from bench.report.samples import Sample
@@ -32,11 +33,11 @@ class BlockSamples:
     saved: tuple[Sample, ...] = ()
     """Predictions from elsewhere that were scored as its runs were."""
 
-    @property
+    @cached_property
     def against(self) -> str | None:
         return next((sample.against for sample in self.samples if sample.score), None)
 
-    @property
+    @cached_property
     def seen(self) -> int | None:
         """How many of the test set's frames are from training drives, by the newest entry that read the most data."""
         entries = [sample.entry for sample in reversed(self.samples) if sample.entry.seen is not None]
@@ -58,7 +59,7 @@ class BlockSamples:
         """Whether its scores include frames from training drives."""
         return bool(self.seen) and not self.unseen_only
 
-    @property
+    @cached_property
     def data_name(self) -> str:
         parts = [" -> ".join(self.data[domain].name for domain in DOMAINS if domain in self.data)]
         if self.test and self.foreign_test:

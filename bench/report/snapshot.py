@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from bench.report.grouping import grouped
 from bench.schema.records import Entry, Score
 from bench.store import StageFolder, Store
 
@@ -17,20 +16,32 @@ class Snapshot(Store):
         return store if isinstance(store, Snapshot) else cls(store.root)
 
     @cached_property
+    def _all_entries(self) -> list[Entry]:
+        return super().all_entries()
+
+    @cached_property
     def _entries(self) -> list[Entry]:
         return super().entries()
 
     @cached_property
-    def _folders(self) -> dict[str, StageFolder]:
-        """By id. Of two that merged stores hold, a finished one counts, and else the first."""
-        namesakes = grouped(self.stages(), lambda folder: folder.id)
-        return {same[0].id: max(same, key=lambda folder: folder.done) for same in namesakes}
+    def _stages(self) -> list[StageFolder]:
+        return super().stages()
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        return super()._listing()
+
+    def all_entries(self) -> list[Entry]:
+        return self._all_entries
 
     def entries(self) -> list[Entry]:
         return self._entries
 
-    def find(self, stage_id: str) -> StageFolder | None:
-        return self._folders.get(stage_id)
+    def stages(self) -> list[StageFolder]:
+        return self._stages
+
+    def _listing(self) -> dict[str, list[str]]:
+        return self._names
 
     def scores(self, entry: Entry) -> list[Score]:
         if id(entry) not in self._scores:

@@ -144,7 +144,7 @@ def panel(strips: list[Strip]) -> Iterator[str]:
 
 
 def visible(text: str) -> int:
-    return cell_len(click.unstyle(text))
+    return len(text) if text.isascii() and text.isprintable() else cell_len(click.unstyle(text))
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Container[int] | None = None, rule: bool = False) -> list[str]:
