@@ -198,6 +198,31 @@ methods:
             version: 2
             settings: &fog {depth: auto, visibility: 150.0, airlight: 0.0}
 
+  plasma-fog:
+    label: Plasma fog
+    description: The fog of imagecorruptions, a fractal veil that ignores depth
+    control: true
+    tasks:
+      translation:
+        supervision: none
+        weather: fog
+        stages:
+          plasma-fog:
+            use: control
+            objective: bench_plugins.translators.augmentations:PlasmaFog
+            settings: {severity: 3}
+
+  patch-fog:
+    label: Patch fog
+    description: The RandomFog of albumentations, white discs and a blur that ignore depth
+    control: true
+    tasks:
+      translation:
+        supervision: none
+        weather: fog
+        stages:
+          patch-fog: {use: control, objective: "bench_plugins.translators.augmentations:PatchFog"}
+
   dcgan:
     label: DCGAN
     description: A generator of target images, inverted for each input

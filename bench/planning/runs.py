@@ -77,7 +77,7 @@ def config_of(workspace: Workspace, entry: Entry) -> StageConfig:
     """The stage that predicts. An entry without data was never stored, so its stage is planned again."""
     if entry.data:
         return workspace.stored_config(entry)
-    selection = Selection(preset=entry.preset, ablation=entry.ablation, settings=entry.settings)
+    selection = Selection(preset=entry.preset, ablation=entry.ablation, seed=entry.seed, settings=entry.settings)
     return _untrained(workspace, entry.method, entry.task, selection)[1]
 
 
@@ -184,5 +184,6 @@ def _untrained(workspace: Workspace, method: str, task: str, selection: Selectio
     if (key := depth_key(registry, method, task)) not in settings.settable(registry.graph(method, task)):
         given.pop(key, None)  # like a trained run, it may be offered depth that it does not use
     preset = selection.preset or registry.defaults.full_preset
-    request = Request(method, preset, (selection.ablation or "").lower(), settings=given)
+    seed = 0 if selection.seed == ANY_SEED else selection.seed
+    request = Request(method, preset, (selection.ablation or "").lower(), seed=seed, settings=given)
     return plan_untrained(registry, workspace.store, task, request)

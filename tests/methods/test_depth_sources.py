@@ -122,7 +122,7 @@ def test_an_ablation_is_advised_only_where_the_method_has_one(bench, folders):
 def test_without_depth_the_fog_model_is_left_out_or_refused(bench, results, folders, tmp_path):
     compared = bench("compare", "dabgan", *QUICK, "--set", "depth=none")
     assert "Leaving out the control physical-fog" in compared.stderr
-    assert {entry.method for entry in Store(results).entries()} == {"identity", "dabgan"}
+    assert {entry.method for entry in Store(results).entries()} == {"identity", "plasma-fog", "patch-fog", "dabgan"}
     commands = [
         ("train", "physical-fog"),
         ("train", "pix2pix", *folders),

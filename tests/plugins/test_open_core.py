@@ -154,6 +154,7 @@ def test_the_fog_controls_join_only_where_the_target_is_fog(bench, tmp_path, fol
     options = (*data, *QUICK, "--set", "depth=dataset", "--dry-run")
     said = bench("compare", "--task", "translation", *options).stderr
     assert ("Physical fog, seed" in said) == ("Pix2Pix, seed" in said) == joins
+    assert ("Plasma fog, seed" in said) == ("Patch fog, seed" in said) == joins
     named = bench("train", "pix2pix", *options, fails=folder == "night_drive").stderr
     assert ("can make only fog" in named) == (folder == "night_drive")
 
