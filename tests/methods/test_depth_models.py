@@ -200,3 +200,18 @@ def test_a_run_that_learnt_from_inverted_depth_is_refused(saved, resolve, plan_o
     for use in lambda: estimators.estimator(old, None, CPU), lambda: Model.load(config, Store(results), CPU):
         with pytest.raises(BenchError, match=r"near and far exchanged.*Train it again"):
             use()
+
+
+@pytest.mark.parametrize(
+    ("name", "range_m", "focal_y"),
+    [
+        ("outdoor", 80, 1.92),
+        ("glpn-80", 80, 1.92),
+        ("zoedepth", 10, None),
+        ("depth-pro", None, None),
+        ("glpn", None, None),
+    ],
+)
+def test_a_metric_model_s_range_and_lens_are_read_from_its_configuration(saved, resolve, name, range_m, focal_y):
+    source = resolve(saved(name))
+    assert (source.range_m, source.focal_y) == (range_m, focal_y)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
-from bench.api import Setup
+from bench.api import Batch, Setup, Step
 from bench.data.dataset import IGNORE
 from bench.data.layouts import open_dataset
 from bench.data.matching import matched_depth, with_matches
@@ -19,8 +20,8 @@ from bench.engine.model import Model
 from bench.engine.predictor import Predictor
 from bench.schema.data import KITTI_CAMERA
 from bench_plugins.adaptation.flat_road import FlatRoad
-from bench_plugins.adaptation.self_train import Replay, half_the_classes
-from bench_plugins.translators.depth_affine import ColourField
+from bench_plugins.adaptation.self_train import Depth, Replay, half_the_classes
+from bench_plugins.translators.depth_affine import ColourField, with_colour_loss
 
 
 def texture(seed):
@@ -108,3 +109,44 @@ def test_the_flat_road_scores_what_an_independent_script_found(bench, real_data)
     bench("train", "flat-road", "--source", "demo", "--target", real_data / "mini/kitti_raw", "--preset", "small")
     row = next(csv.DictReader(io.StringIO(bench("table", "kitti-depth", "--format", "csv").stdout)))
     assert (float(row["abs_rel"]), float(row["d1"])) == pytest.approx((0.289, 0.634), abs=0.005)
+
+
+def test_matches_put_the_sky_far_away(real_data, tmp_path):
+    (tmp_path / "2011_09_26").symlink_to(real_data / "native/kitti_raw/2011_09_26")
+    (tmp_path / "train.txt").write_text("2011_09_26/2011_09_26_drive_0001_sync 0 l\n")
+    (frame,) = with_matches(open_dataset(tmp_path, "kitti", "kitti").frames("train"))
+    matches = frame.fields["matches"].read()
+    assert np.mean(matches[:40, 450:600] > 1000) > 0.9 and matches[220:].max() < 80
+
+
+def test_self_train_asks_of_what_is_far_only_that_it_lie_beyond_the_range():
+    depth = SimpleNamespace(max_depth_m=100.0, head=lambda predicted_m: (predicted_m / 15).log()[:, None])
+    predicted_m, given_m = torch.tensor([[20.0, 50, 50, 400, 7]]), torch.tensor([[10.0, 70, 80, 655, 0]])
+    expected = (np.log(2) + np.log(70 / 50) + np.log(100 / 50) + 0) / 4
+    assert Depth.error(depth, predicted_m, given_m, torch.abs) == pytest.approx(expected)
+
+
+def test_depth_affine_s_colour_loss_sees_a_tint_and_neither_brightness_nor_content():
+    real = torch.rand(2, 3, 8, 8)
+
+    def loss(fake):
+        return with_colour_loss(Step({}, {"fake_target": fake}), real).losses["colour"].item()
+
+    assert loss(real.flip(2, 3) + 0.3) == pytest.approx(0, abs=1e-9)
+    green = torch.tensor([0, 0.3, 0]).view(3, 1, 1)
+    assert loss(real + green) == pytest.approx(10 * (0.1**2 + 0.2**2 + 0.1**2))
+
+
+def test_depth_affine_s_critics_see_contrast_and_it_runs_no_identity_pass(plan_of):
+    objective = build(plan_of("depth-affine").jobs[0].config)
+    image = torch.rand(1, 3, 64, 64) - 0.5
+    assert objective.target_critic(0.2 * image).std() < 0.5 * objective.target_critic(image).std()
+    batches = []
+    objective.to_source.register_forward_pre_hook(lambda _, given: batches.append(len(given[0])))
+    view = {"image": image, "guide": image[:, :1]}
+    assert set(objective.source_half(Batch(view, view, torch.tensor(0.0), {})).losses) == {
+        "adversarial",
+        "cycle",
+        "colour",
+    }
+    assert batches == [1]
