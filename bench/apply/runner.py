@@ -12,7 +12,7 @@ from bench.apply import depth
 from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Shot, Shots
 from bench.apply.steady import Steady
-from bench.apply.threads import WORKERS, batches, overlapped
+from bench.apply.threads import batches, overlapped
 from bench.data.resize import resize_map
 from bench.engine.estimators import Estimate, estimator
 from bench.engine.inference import BATCH
@@ -37,14 +37,13 @@ class Runner:
         self.depth_fields = self.model.predictor.depth_fields
 
     def run(self, sequence: Shots) -> Iterator[Outcome]:
-        maps, moving = self._maps(sequence), isinstance(sequence, Movie)
-        steady = Steady()
+        moving, steady = isinstance(sequence, Movie), Steady()
 
-        def prepare(shot: Shot) -> tuple[Shot, Arrays]:
-            return shot, self.model.prepare(shot.photo, maps(shot))
+        def prepare(item: tuple[Shot, Callable[[], Arrays]]) -> tuple[Shot, Arrays]:
+            shot, maps = item
+            return shot, self.model.prepare(shot.photo, maps())
 
-        # A clip's depth remembers the frame before, so it is made in one thread.
-        prepared = overlapped(prepare, sequence.shots(), 1 if moving and self.choice.depth else WORKERS)
+        prepared = overlapped(prepare, self._with_depth(sequence))
         for batch in batches(prepared, 1 if self.model.full_resolution else BATCH):
             if self.choice.visibility_m is not None:
                 for shot, arrays in batch:
@@ -77,11 +76,11 @@ class Runner:
         denser = {**arrays, "distance": arrays["distance"] * strength}
         return self._finished(shot, self.model.predict([denser], [shot.photo])[0])
 
-    def _maps(self, sequence: Shots) -> Callable[[Shot], Arrays]:
-        if (source := self.choice.depth) is None:
-            return lambda shot: {}
+    def _with_depth(self, sequence: Shots) -> depth.WithDepth:
+        if (source := self.choice.depth) is None or not self.depth_fields:
+            return ((shot, dict) for shot in sequence.shots())
         if isinstance(sequence, Movie):
-            return depth.ClipDepth(sequence.clip, self._estimate, source, self.depth_fields, self.model.optics)
+            return depth.of_movie(sequence, self._estimate, source, self.depth_fields, self.model.optics)
         store, device = self.session.store, self.session.device
         return depth.of_stills(sequence, source, self.depth_fields, self.model.optics, store, device)
 

@@ -2,9 +2,11 @@ import av
 import numpy as np
 import pytest
 import torch
+from scipy.ndimage import gaussian_filter
 
-from bench.apply.depth import ClipDepth
-from bench.apply.footage import Movie
+from bench.apply.depth import of_movie
+from bench.apply.footage import Movie, Shot
+from bench.apply.key_frames import with_estimates
 from bench.apply.threads import overlapped
 from bench.data import video
 from bench.data.cache import CachedField
@@ -101,18 +103,40 @@ def test_sound_that_the_output_cannot_hold_is_converted(bench, clip, tmp_path):
 @pytest.mark.parametrize("metric", [True, False])
 def test_the_guide_holds_still_when_something_comes_near(clip, scene, tmp_path, metric):
     movie = Movie("a", video.probe(clip(tmp_path / "a.mp4", 9)))
-    calls = iter(range(18))
+    firsts = [shot.photo for shot in movie.shots()]
 
     def estimate(photo):
-        index = next(calls) % 9
+        index = next(index for index, first in enumerate(firsts) if np.array_equal(first, photo))
         inverse = np.tile(torch.linspace(0.01, 0.2, 48).numpy()[:, None], 64)
         inverse[0, 0] = 1 if index == 4 else 0.01
         return inverse if metric else inverse * (1 + index) + index
 
-    depth = ClipDepth(
-        movie.clip, estimate, DepthSource(kind="model", spec="", label="", id="", metric=metric), ["guide"]
-    )
-    assert np.ptp([depth(shot)["guide"][30, 30] for shot in movie.shots()]) < 0.01
+    source = DepthSource(kind="model", spec="", label="", id="", metric=metric)
+    assert np.ptp([maps()["guide"][30, 30] for _, maps in of_movie(movie, estimate, source, ["guide"])]) < 0.01
+
+
+@pytest.mark.parametrize(("cut", "estimated"), [(13, [0, 6, 12]), (3, [0, 6, 12]), (None, list(range(13)))])
+def test_depth_is_carried_between_key_frames_but_not_to_what_they_do_not_show(cut, estimated):
+    """A board slides over a wall. At the cut both change, and without one every frame is another scene."""
+    calls = []
+
+    def filmed(index):
+        random = np.random.default_rng(index if cut is None else index >= cut)
+        wall, board = (128 + 400 * gaussian_filter(random.normal(size=(128, 192)), 3) for _ in range(2))
+        inverse = np.full((128, 192), 0.02, np.float32)
+        wall[30:100, 40 + 2 * index : 110 + 2 * index] = board[:70, :70]
+        inverse[30:100, 40 + 2 * index : 110 + 2 * index] = 0.2 if cut is None or index < cut else 0.1
+        return np.dstack([wall.clip(0, 255).astype(np.uint8)] * 3), inverse
+
+    photos, truths = zip(*map(filmed, range(13)), strict=True)
+
+    def estimate(photo):
+        calls.append(next(index for index, one in enumerate(photos) if one is photo))
+        return truths[calls[-1]]
+
+    found = [inverse for _, inverse in with_estimates((Shot(None, photo) for photo in photos), estimate, 6)]
+    assert sorted(calls) == estimated
+    assert np.abs(np.array(found) - truths).mean((1, 2)).max() < 0.006
 
 
 def test_only_a_few_items_are_ever_under_way():
