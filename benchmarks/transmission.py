@@ -21,7 +21,7 @@ def transmission(depth, visibility):
         bench.load("physical-fog", settings={"depth": depth, "visibility": visibility, "airlight": level / 255})
         for level in (255, 1)
     )
-    return lambda photo: 1 - (white(photo).astype(float) - dark(photo)) / 254
+    return lambda photo: 1 - (white(photo).astype(float) - dark(photo)).mean(2) / 254
 
 
 def against_lidar(root, depth, visibility=50):
