@@ -193,10 +193,10 @@ def test_names_that_are_not_utf_8_or_hold_line_ends_pass_through_every_format(sm
 def test_a_table_lists_the_stages_once(enter, bench, monkeypatch):
     for seed in range(5):
         enter("gasda", {"abs_rel": 0.1}, seed=seed, stages=(enter.stage(1),))
-    patterns, glob = [], Path.glob
-    monkeypatch.setattr(Path, "glob", lambda path, pattern: patterns.append(pattern) or glob(path, pattern))
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(Path(path).name) or listdir(path))
     bench("table", "kitti-depth")
-    assert sum(pattern.startswith("stages") for pattern in patterns) == 1
+    assert listed.count("stages") == 1
 
 
 def test_demo_scores_are_never_labelled_kitti(enter, registry, store):
