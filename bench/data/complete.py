@@ -30,7 +30,7 @@ def completed(inverse: np.ndarray, photo: np.ndarray, blur: float) -> np.ndarray
     trust = _trust(nearness, known.astype(np.float32), sky.astype(np.float32), reach)
     leafless = cv2.medianBlur(photo, 5)  # texture would hold depth back as an edge does
     spread = _spread(nearness, trust, leafless, 1.4 * reach)
-    nearness = np.where(sky, 0, spread)
+    nearness = np.where(sky, 0, spread + trust * (nearness - spread))
     return (nearness / (1 - nearness) / TYPICAL_M).astype(np.float32)
 
 
