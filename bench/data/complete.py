@@ -11,6 +11,7 @@ TYPICAL_M = 40.0  # what is smoothed is the nearness 1 / (1 + depth / TYPICAL_M)
 
 BEND = 0.025  # where the nearness is this far off a plane, there is an outline
 DOUBTED = 0.004  # the weight of doubted depth, which is all that a thin pole has
+FAR_WEIGHT = 0.1  # the least weight of what is beyond the range, which would else grow a fringe round near things
 STRAY = 0.6  # where less than this share of the pixels around has depth, a match is taken for an error
 
 
@@ -44,7 +45,8 @@ def _trust(nearness: np.ndarray, known: np.ndarray, sky: np.ndarray, reach: floa
     bend = cv2.dilate(off, np.ones((round(reach) | 1,) * 2, np.uint8)) / BEND
     crowded = ((around(known + sky) - STRAY) / (1 - STRAY)).clip(1e-3) ** 4
     doubt = np.square(bend) + 20 * around(sky)
-    return known * crowded * np.exp(-doubt.clip(max=-np.log(DOUBTED)))
+    weight = np.exp(-doubt.clip(max=-np.log(DOUBTED)))
+    return known * crowded * np.where(nearness == 0, weight.clip(min=FAR_WEIGHT), weight)
 
 
 def _spread(values: np.ndarray, weight: np.ndarray, photo: np.ndarray, pixels: float) -> np.ndarray:

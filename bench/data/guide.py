@@ -56,13 +56,12 @@ def from_estimate(
 
     if not source.metric:
         inverse = (as_guide(inverse, limits) + 1) / 2 / NEAR_M
-    inverse = completed(inverse, photo, ESTIMATED_BLUR)
     if source.range_m:
         stretched = (inverse - 1 / (ENDED * source.range_m)) * ENDED / (ENDED - TRUSTED)
         inverse = np.minimum(inverse, stretched).clip(min=0)
     if source.focal_y:
         inverse = inverse * (source.focal_y / camera_for(optics, *photo.shape[:2]).focal_y)
-    return inverse
+    return completed(inverse, photo, ESTIMATED_BLUR)
 
 
 def estimated_fields(
