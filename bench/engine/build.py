@@ -40,6 +40,7 @@ def _construct(config: StageConfig, store: Store | None, fresh: bool) -> tuple[O
     setup = Setup(config.recipe.size, config.recipe.batch, frames, config.depth is not None, fresh, config.classes)
     kind = plugin_code.imported(config.objective)
     _check_reserved(config, inspect.signature(kind))
+    _check_sampling(config)
     try:
         inspect.signature(kind).bind(setup, **inputs, **config.params)
     except TypeError as error:
@@ -58,6 +59,15 @@ def _check_reserved(config: StageConfig, signature: inspect.Signature) -> None:
                 f"{config.objective} takes `{name}`, which is also a setting of the trainer. In the stage "
                 f"'{config.name}', write it under `params:` in place of `settings:`."
             )
+
+
+def _check_sampling(config: StageConfig) -> None:
+    source = config.reads.get("source")
+    if (temperature := config.recipe.rare_class_temperature) and not (source and "label" in source.fields):
+        raise BenchError(
+            f"rare_class_temperature={temperature:g} would do nothing in the stage '{config.name}', which reads no "
+            "source labels. Leave it out, or give it to one stage with --set STAGE.rare_class_temperature=."
+        )
 
 
 def load(config: StageConfig, store: Store) -> Objective:
