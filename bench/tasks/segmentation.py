@@ -9,8 +9,30 @@ from torch import Tensor
 
 from bench.api import Setup, View
 from bench.data.dataset import IGNORE
+from bench.errors import unknown
+from bench.schema.data import positions
+from bench.support.console import notice_once
 from bench.tasks.depth import masked_mean
 from bench.tasks.network import TaskNetwork
+
+OBJECTS = (
+    "traffic_light", "traffic_sign", "person", "rider", "car", "van", "truck", "bus", "train", "motorcycle", "bicycle",
+)  # fmt: skip
+
+
+def object_classes(setup: Setup, objects: str) -> list[int]:
+    """The label values of the classes named as in `car+bus`. `auto` takes those of OBJECTS that the stage has."""
+    names = OBJECTS if objects == "auto" else objects.split("+")
+    places = positions(names, setup.classes)
+    if objects != "auto" and None in places:
+        raise unknown("class in objects", names[places.index(None)], setup.classes)
+    found = sorted({place for place in places if place is not None})
+    if not found and setup.fresh:
+        notice_once(
+            "None of the classes is a known object, such as car or person, so the loss on objects is left out. "
+            "Name yours with --set objects=NAME+NAME."
+        )
+    return found
 
 
 def cross_entropy(logits: Tensor, label: Tensor, weight: Tensor | float = 1) -> Tensor:
