@@ -42,7 +42,7 @@ def random_blocks(image: Tensor, side_px: int, share: float) -> Tensor:
 
 def feature_distance(features: Tensor, reference: Tensor, label: Tensor, objects: Tensor, coverage: float) -> Tensor:
     """The mean Euclidean distance, over the positions of which one of the classes `objects` covers enough."""
-    shares = F.adaptive_avg_pool2d((label[:, None] == objects[:, None, None]).float(), list(features.shape[2:]))
+    shares = F.interpolate((label[:, None] == objects[:, None, None]).float(), features.shape[2:], mode="area")
     distance = torch.linalg.vector_norm(features.float() - reference.float(), dim=1)
     return masked_mean(distance, shares.amax(1) >= coverage)
 
