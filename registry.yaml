@@ -32,6 +32,7 @@ presets:
       contrast: {batch: 8, steps: 50, lr_scale: 20}
       joint: {batch: 2, steps: 50, lr_scale: 1}
       frozen: {size: [80, 256], batch: 1, steps: 150, lr_scale: 2, width: 32, memory: 64, replay: 4, updates: 4}
+      tuned: {size: [64, 192], backbone: resnet18, width: 16, block: 8, steps: 200, lr_scale: 10, momentum: 0.9, confidence: 0.9}
   small:
     description: minutes a stage on a CPU
     demo: {size: [192, 640], train: 512, test: 64}
@@ -47,6 +48,7 @@ presets:
       joint: {batch: 2, steps: 100, lr_scale: 1}
       frozen: {size: [160, 544], batch: 1, steps: 900, lr_scale: 2, width: 64, memory: 128, replay: 4, updates: 4}
       frozen-depth: {size: [224, 736], steps: 600, memory: 300, updates: 5}
+      tuned: {size: [128, 416], backbone: resnet18, width: 32, block: 8, steps: 400, lr_scale: 10, momentum: 0.98, confidence: 0.9}
   paper:
     description: the papers' networks and schedules; days on a GPU
     demo: {size: [375, 1242], train: 256, test: 32}
@@ -490,6 +492,56 @@ methods:
           contrast-source: {use: contrast-source}
           depth-target: {inputs: {encoder: contrast-target.query.encoder}}
           depth-source: {inputs: {encoder: contrast-source.query.encoder}}
+
+  mic:
+    label: MIC
+    description: DAFormer's self-training with masked image consistency, without HRDA's crops
+    tasks:
+      segmentation:
+        default: false
+        supervision: source labels, target images; pretrained encoder
+        stages:
+          mic:
+            objective: bench_plugins.adaptation.mic:MIC
+            budgets: [tuned]
+            reads: {source: [image, label], target: [image]}
+            settings:
+              size: [512, 1024]
+              batch: 2
+              steps: 40000
+              rare_class_temperature: 0.01
+              optimiser: adamw
+              lr: 6e-4
+              backbone_lr_scale: 0.1
+              betas: [0.9, 0.999]
+              weight_decay: 0.01
+              warm_up: 0.0375
+              schedule: linear
+              backbone: pvt_v2_b5
+              pretrained: true
+              width: 256
+              dropout: 0.1
+              momentum: 0.999
+              confidence: 0.968
+              borders: [0.03, 0.235, 0.015]
+              mixed: 1.0
+              pasted: 0.5
+              colour_jitter: 0.2
+              blur: 0.5
+              masked: 1.0
+              hidden: 0.7
+              block: 32
+              distance: 0.005
+              objects: auto
+              coverage: 0.75
+    ablations:
+      no-masking: {label: no masking, settings: {masked: 0.0}}
+      no-mixing: {label: no class mixing, settings: {pasted: 0.0}}
+      no-distortion: {label: no colour jitter or blur, settings: {colour_jitter: 0.0, blur: 0.0}}
+      no-average: {label: no averaged teacher, settings: {momentum: 0.0}}
+      no-rare-classes: {label: no rare-class sampling, settings: {rare_class_temperature: none}}
+      no-distance: {label: no feature distance, settings: {distance: 0.0}}
+      no-target: {label: no target losses, settings: {mixed: 0.0, masked: 0.0}}
 
   source-only-frozen:
     label: Source only, frozen encoder (ours)

@@ -9,6 +9,7 @@ from torch import Tensor
 from bench.api import View
 from bench.data.cache import PHOTOS
 from bench.data.dataset import IGNORE
+from bench.nn.photometric import jittered
 from bench.schema.methods import Recipe
 
 DRAWS = 7
@@ -47,10 +48,3 @@ def rotated(maps: View, chosen: Tensor, radians: Tensor) -> View:
         return F.grid_sample(value - unknown, grid, "nearest", "zeros", align_corners=False) + unknown
 
     return {name: torch.where(chosen, turned(name, value), value) for name, value in maps.items()}
-
-
-def jittered(image: Tensor, brightness: Tensor, contrast: Tensor, saturation: Tensor) -> Tensor:
-    """Factors of at most 1 blend towards black, the mean grey and the grey picture, so nothing needs clipping."""
-    image = (image + 1) * brightness - 1
-    grey = 0.299 * image[:, :1] + 0.587 * image[:, 1:2] + 0.114 * image[:, 2:]
-    return torch.lerp(grey.mean((2, 3), keepdim=True), torch.lerp(grey, image, saturation), contrast)

@@ -16,6 +16,7 @@ from bench.data.dataset import Frame
 from bench.engine.augment import DRAWS, augment
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
+from bench.engine.rare_classes import RareClassSampler
 from bench.planning import depth_maps
 from bench.schema.data import Camera
 from bench.schema.methods import DOMAINS, Domain
@@ -85,7 +86,7 @@ def _frame_numbers(seed: int, domain: Domain, frames: int, samples: range) -> np
 def _used(config: StageConfig, domain: Domain, frames: int) -> np.ndarray | None:
     """The frames to decode for a stage, or None for all."""
     samples = config.steps * config.recipe.batch
-    if frames <= max(samples, SMALL_DATASET):
+    if frames <= max(samples, SMALL_DATASET) or (domain == "source" and config.recipe.rare_class_temperature):
         return None
     return _frame_numbers(config.seed, domain, frames, range(samples))
 
@@ -110,13 +111,15 @@ class _Reader(threading.Thread):
 
 
 class Feed:
-    """A stage's batches. Each domain is shuffled by itself, and goes through all its frames before it repeats one."""
+    """A stage's batches. Unless it is drawn by class, each domain is shuffled by itself, anew after all its frames."""
 
     def __init__(
         self, config: StageConfig, arrays: Mapping[Domain, Mapping[str, np.ndarray | Rows]], device: Device
     ) -> None:
         self.config, self.arrays, self.device = config, arrays, device
         self._readers: dict[int, _Reader] = {}
+        temperature = config.recipe.rare_class_temperature
+        self._by_class = RareClassSampler(arrays["source"]["label"], temperature) if temperature else None
 
     @classmethod
     def of(
@@ -166,7 +169,11 @@ class Feed:
 
     def _indices(self, domain: Domain, step: int, ranks: Ranks) -> np.ndarray:
         batch, frames = self.config.recipe.batch, len(self.arrays[domain]["image"])
-        indices = _frame_numbers(self.config.seed, domain, frames, range(step * batch, (step + 1) * batch))
+        samples = range(step * batch, (step + 1) * batch)
+        if domain == "source" and self._by_class:
+            indices = self._by_class.frame_numbers(self.config.seed, samples)
+        else:
+            indices = _frame_numbers(self.config.seed, domain, frames, samples)
         return np.split(indices, ranks.size)[ranks.rank]
 
     def _read_ahead(self, step: int, ranks: Ranks) -> dict[RowKey, np.ndarray]:

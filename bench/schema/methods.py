@@ -53,6 +53,8 @@ class Recipe(Schema):
     """Half of the samples get brightness, contrast and saturation factors from 1 - jitter to 1."""
     rotate: NonNegativeFloat = 0
     """Half of the samples turn by up to this many degrees. Stereo pairs never do."""
+    rare_class_temperature: PositiveFloat | None = None
+    """Draw source frames by the classes in their labels. The lower it is, the more the rare classes are preferred."""
 
     optimiser: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: NonNegativeFloat | None = None
@@ -77,7 +79,7 @@ class Recipe(Schema):
     keep: Literal["last", "best"] = "last"
     """Which weights are stored: the last, or those with the best validation."""
 
-    @field_validator("weight_decay", "schedule", "clip", mode="before")
+    @field_validator("weight_decay", "schedule", "clip", "rare_class_temperature", mode="before")
     @classmethod
     def _none_by_name(cls, value: Any) -> Any:
         """Let a command line, which has only text, take back what a method sets."""
@@ -106,6 +108,7 @@ IMPLIED_RECIPE: Settings = {
     "hold": 1, "halve_at": [], "margin": 0, "crop": "random", "flip": True, "jitter": 0, "rotate": 0,
     "optimiser": "adam", "weight_decay": None, "sgd_momentum": 0.9, "warm_up": 0, "schedule": None, "poly_power": 0.9,
     "clip": None, "backbone_lr_scale": 1, "ema": 0, "validate_every": 0, "validate_on": "auto", "keep": "last",
+    "rare_class_temperature": None,
 }  # fmt: skip
 """What a stage's id leaves out. Never change a value. A new setting is added with the value that does nothing."""
 

@@ -45,6 +45,7 @@ def stored(plan_of, results, picture_with_depth):
         known = settable(registry.load().graph(method, task))
         settings = {key: value for key, value in SMALL.items() if key in known}
         settings |= {"backbone": "test_vit", "pretrained": False} if "replay" in known else {}
+        settings |= {"backbone": "test_resnet", "pretrained": False} if method == "mic" else {}
         plan = plan_of(method, task=task, **settings)
         config = plan.jobs[-1].config.model_copy(update=changes)
         objective = build(config).eval()

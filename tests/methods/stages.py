@@ -62,6 +62,8 @@ def planned(method, task, ablation="", paired=True, **settings):
         known = settable(stages_for(session.registry, method, task, session.registry.presets["paper"], paired, {}))
         if "replay" in known:
             small["backbone"] = "test_vit"
+        if method == "mic":  # no object covers most of a feature's block in the made-up labels
+            small |= {"backbone": "test_resnet", "coverage": 0.1, "block": 8}
         settings = {key: value for key, value in small.items() if key in known} | settings
         domains = session.domains(task, {"source": "demo", "target": "demo"}, "paper")
         domains.paired = paired

@@ -20,7 +20,8 @@ from bench.engine.model import Model
 from bench.engine.predictor import Predictor
 from bench.schema.data import KITTI_CAMERA
 from bench_plugins.adaptation.flat_road import FlatRoad
-from bench_plugins.adaptation.self_train import Depth, Replay, half_the_classes
+from bench_plugins.adaptation.pseudo_labels import random_classes
+from bench_plugins.adaptation.self_train import Depth, Replay
 from bench_plugins.translators.depth_affine import ColourField, with_colour_loss
 
 
@@ -69,7 +70,7 @@ def test_replay_draws_the_most_recent_samples_with_their_own_maps():
 def test_class_mixing_takes_whole_classes_and_nothing_unlabelled():
     torch.manual_seed(0)
     classes = torch.tensor([*range(11), IGNORE])
-    pasted = half_the_classes(classes.repeat_interleave(4).expand(200, 8, 48))
+    pasted = random_classes(classes.expand(200, 2, 12))
     assert torch.equal(pasted[:, 0], pasted[:, 1])
     assert not pasted[..., -1].any()
     assert pasted[..., :-1].float().mean() == pytest.approx(0.5, abs=0.05)

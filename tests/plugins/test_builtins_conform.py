@@ -14,6 +14,7 @@ VARIANTS = [
     for name, method in registry.load().methods.items()
     for task in method.tasks
     for ablation in ("", *method.ablations)
+    if not (name == "mic" and ablation)  # these only leave parts of its code out, and test_mic.py trains each
 ]
 # The same code with fewer rounds of its loops, which is what tracing takes its time over.
 SHORT = {"inversion_steps": 2, "blocks": 1, "mapping_layers": 2, "width": 8}
@@ -38,6 +39,7 @@ def test_builtin_conforms(results, outcomes_by_path, method, task, ablation):
     known = settable(session.registry.graph(method, task))
     short = {key: value for key, value in SHORT.items() if key in known}
     short |= {"backbone": "test_vit"} if "replay" in known else {}
+    short |= {"backbone": "test_resnet"} if method == "mic" else {}
     request = Request(method, session.registry.defaults.demo_preset, ablation, settings=short)
     planned = list(subjects(session, task, request))
     assert planned[-1].last

@@ -15,10 +15,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, frozen, full_precision, require_at_least
-from bench.data.dataset import IGNORE
 from bench.nn.ema import ema_update
 from bench.tasks.depth import masked_mean
 from bench.tasks.segmentation import cross_entropy
+from bench_plugins.adaptation.pseudo_labels import mixed_cross_entropy, random_classes, trusted_guess
 
 TYPICAL_DEPTH_M = 15.0  # where an untrained head starts
 MEASURED = 0.75  # of max_depth; depth beyond that is only known to be far
@@ -172,17 +172,13 @@ class Depth(FrozenEncoder):
         return TYPICAL_DEPTH_M * self.outputs(view["image"]).exp()
 
 
-def half_the_classes(label: Tensor) -> Tensor:
-    """For each image, the positions whose class is in a random half. Masks are as coarse as the features."""
-    chosen = torch.rand(len(label), IGNORE + 1, device=label.device) < 0.5
-    coarse = label[:, 2::4, 2::4]
-    return chosen.gather(1, coarse.flatten(1)).view_as(coarse) & (coarse != IGNORE)
-
-
 class Segmentation(FrozenEncoder):
+    teacher: Head | None
+
     def __init__(self, setup: Setup, *, momentum: float, confidence: float, **shared: Any) -> None:
         super().__init__(setup, len(setup.classes), **shared)
-        self.teacher = frozen(copy.deepcopy(self.head))
+        # A module that is registered as None takes no weights, and lets a file that has some for it load.
+        self.register_module("teacher", None if self.target is None else frozen(copy.deepcopy(self.head)))
         self.momentum, self.confidence = momentum, confidence
 
     def truth(self, source: View) -> Tensor:
@@ -192,19 +188,18 @@ class Segmentation(FrozenEncoder):
         source, label = self.source.draw(samples)
         label = label.long()
         losses = {"source": cross_entropy(self.head(source), label)}
-        if self.target is not None:
+        if self.target is not None and self.teacher is not None:
             target, _ = self.target.draw(samples)
-            certainty, guess = self.teacher(target).softmax(1).max(1)
-            # An image's guesses count by the share of them that the teacher is sure of.
-            trust = (certainty > self.confidence).float().mean((1, 2), keepdim=True)
-            pasted = half_the_classes(label)
+            guess, trust = trusted_guess(self.teacher(target), self.confidence)
+            pasted = random_classes(label[:, 2::4, 2::4])  # as coarse as the features
             fine = pasted.repeat_interleave(4, 1).repeat_interleave(4, 2)
             logits = self.head(torch.where(pasted[:, None], source, target))
-            losses["mixed"] = cross_entropy(logits, torch.where(fine, label, guess), torch.where(fine, 1, trust))
+            losses["mixed"] = mixed_cross_entropy(logits, fine, label, guess, trust)
         return losses
 
     def after_step(self, batch: Batch) -> None:
-        ema_update(self.teacher, self.head, self.momentum)
+        if self.teacher is not None:
+            ema_update(self.teacher, self.head, self.momentum)
 
     def predict(self, view: View) -> Tensor:
         return self.outputs(view["image"])
