@@ -30,13 +30,18 @@ from bench.support.files import atomic, cache_folder
 from bench.support.locks import locked
 
 VERSION = 3  # raise it when a reader or the resizing gives other values for the same files
-SCALARS = ("stereo",)
+SCALARS = ("stereo", "focal")
 CHUNK = 256  # frames decoded ahead of the writer
 CHECKSUM_BYTES = 4
 FILLED = b"\1"
 
 Prepare = Callable[[Sequence[Frame]], None]
 """Makes these frames readable, just before they are decoded."""
+
+
+def is_ids(field: str) -> bool:
+    """Whether a field holds whole numbers from 0 to 255, which are never blended. 0 stands for none."""
+    return field.endswith("_ids")
 
 
 def _checksum(values: bytes | memoryview, index: int) -> bytes:
@@ -61,7 +66,7 @@ class CachedField:
 
     @property
     def dtype(self) -> np.dtype:
-        if self.field in (*PHOTOS, "label"):
+        if self.field in (*PHOTOS, "label") or is_ids(self.field):
             return np.dtype(np.uint8)
         return np.dtype(np.float32 if self.field in SCALARS else np.float16)
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bench.api import View
-from bench.data.cache import PHOTOS
+from bench.data.cache import PHOTOS, is_ids
 from bench.data.dataset import IGNORE
 from bench.schema.methods import Recipe
 
@@ -34,14 +34,14 @@ def augment(view: View, draws: Tensor, recipe: Recipe) -> View:
 
 
 def rotated(maps: View, chosen: Tensor, radians: Tensor) -> View:
-    """Corners that turn into view are mirrored in pictures, and unknown in depth and labels."""
+    """Corners that turn into view are mirrored in pictures, and unknown in depth, labels and ids."""
     batch, _, height, width = maps["image"].shape
     cos, sin, zero = radians.cos(), radians.sin(), torch.zeros_like(radians)
     matrix = torch.stack([cos, -sin * height / width, zero, sin * width / height, cos, zero], 1).view(-1, 2, 3)
     grid = F.affine_grid(matrix, [batch, 1, height, width], align_corners=False)
 
     def turned(name: str, value: Tensor) -> Tensor:
-        if name not in ("depth", "matches", "label"):
+        if name not in ("depth", "matches", "label") and not is_ids(name):
             return F.grid_sample(value, grid, "bilinear", "reflection", align_corners=False)
         unknown = IGNORE if name == "label" else 0
         return F.grid_sample(value - unknown, grid, "nearest", "zeros", align_corners=False) + unknown

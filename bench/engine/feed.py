@@ -4,19 +4,19 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bench.api import Batch, View
-from bench.data.cache import PHOTOS, CachedField, Rows
+from bench.data.cache import PHOTOS, CachedField, Prepare, Rows
 from bench.data.dataset import Frame
 from bench.engine.augment import DRAWS, augment
 from bench.engine.device import Device
 from bench.engine.distributed import ALONE, Ranks
-from bench.planning import depth_maps
+from bench.planning import annotators, depth_maps
 from bench.schema.data import Camera
 from bench.schema.methods import DOMAINS, Domain
 from bench.schema.records import StageConfig
@@ -127,10 +127,14 @@ class Feed:
         estimate: Callable[[Sequence[Frame]], None] | None = None,
     ) -> "Feed":
         """A feed from the frames' caches. `estimate` is called only for frames whose guide has to be decoded."""
+
+        def prepare(field: CachedField) -> Prepare | None:
+            if annotators.is_annotated(field.frames, field.field):
+                return partial(annotators.fill, field.field, device.where)
+            return estimate if field.field in depth_maps.FIELDS else None
+
         arrays = {
-            domain: {
-                name: field.open(estimate if name in depth_maps.FIELDS else None) for name, field in fields.items()
-            }
+            domain: {name: field.open(prepare(field)) for name, field in fields.items()}
             for domain, fields in stage_fields(config, frames).items()
         }
         return cls(config, arrays, device)
@@ -197,8 +201,9 @@ class Feed:
         view = augment(to_view(rows, self.device), self.device.send(draws), recipe)
         if "label" in view:
             view["label"] = view["label"][:, 0].long()
-        if "stereo" in view:
-            view["stereo"] = view["stereo"] * ((recipe.size[1] + recipe.margin) / recipe.size[1])
+        for name, side in ("focal", recipe.size[0]), ("stereo", recipe.size[1]):  # shares of a side that was cropped
+            if name in view:
+                view[name] = view[name] * ((side + recipe.margin) / side)
         if domain == "source" and self.config.camera:
             view = with_camera(view, self.config.camera, self.device)
         return view | {"index": self.device.send(indices)}

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from bench.data.cache import CachedField
+from bench.data.cache import CachedField, is_ids
 from bench.data.dataset import PHOTOS
 from bench.engine import distributed, gpus
 from bench.engine.build import build
@@ -18,7 +18,8 @@ from bench.schema.records import StageConfig
 
 CPU_PIXELS = 2**15  # a CPU rehearses on about this many pixels a batch, and its time is taken to grow in proportion
 FEW_STEPS = 10
-RANGES = {"stereo": (0.2, 0.4)} | dict.fromkeys(["depth", "distance", "matches"], (2, 80))
+FEW_IDS = 4
+RANGES = {"stereo": (0.2, 0.4), "focal": (1, 2)} | dict.fromkeys(["depth", "distance", "matches"], (2, 80))
 
 
 def noise_feed(config: StageConfig, device: Device) -> Feed:
@@ -28,7 +29,7 @@ def noise_feed(config: StageConfig, device: Device) -> Feed:
     def noise(name: str) -> np.ndarray:
         field = CachedField([], name, config.recipe.size)
         low, high = (0, len(config.classes)) if name == "label" else RANGES.get(name, (0, 1))
-        scale = 255 if name in PHOTOS else 1
+        scale = 255 if name in PHOTOS else FEW_IDS if is_ids(name) else 1
         return (random.uniform(low, high, (2, *field.shape[1:])) * scale).astype(field.dtype)
 
     config = config.model_copy(update={"recipe": config.recipe.model_copy(update={"margin": 0})})

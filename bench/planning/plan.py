@@ -4,18 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from pydantic import JsonValue
 
 from bench.data import matching
 from bench.data.catalog import is_demo
 from bench.data.checks import require, require_pairs
-from bench.data.dataset import Dataset, Frame
+from bench.data.dataset import Dataset, Field, Frame
 from bench.data.fingerprint import fingerprint
 from bench.data.labels import in_classes
 from bench.data.overlap import require_two_domains
 from bench.data.pairs import disjoint
 from bench.errors import BenchError
-from bench.planning import depth_maps, depth_sources, origins, test_sets, validation
+from bench.planning import annotators, depth_maps, depth_sources, origins, test_sets, validation
 from bench.planning.depth_sources import NONE, DepthUse
 from bench.planning.domains import Domains
 from bench.planning.test_sets import TestSet
@@ -49,6 +50,8 @@ class Job:
     frames: dict[Domain, list[Frame]]
     val: list[Frame] = field(default_factory=list)
     """The frames that it is validated on."""
+    models: Sequence[annotators.Model] = ()
+    """Those that annotate its frames."""
 
 
 @dataclass
@@ -131,12 +134,14 @@ def plan(store: Store, domains: Domains, request: Request) -> Plan:
     tests = [
         _checked(domains, test, list(jobs.values())) for test in test_sets.choose(domains, request.test, last.classes)
     ]
+    tests = [test_sets.with_protocols(domains, test, stages[name].protocols) for test in tests]
     tests = [origins.checked(store, domains, test, starts.values()) for test in tests] if starts else tests
 
     read = {domain for job in jobs.values() for domain in job.frames}
     data = {domain: domains.reference(domain, domain in read) for domain in domains.specs}
     configs = [job.config for job in jobs.values()]
-    entry = _entry(store, method, variant, domains.task, request, changed, configs, data)
+    models = [model for job in jobs.values() for model in job.models]
+    entry = _entry(store, method, variant, domains.task, request, changed, configs, data, models)
     entry = origins.with_supervision(entry, starts.values())
     return Plan(entry, list(jobs.values()), tests, [domains.dataset("source")] if "source" in read else [])
 
@@ -172,8 +177,10 @@ def _entry(
     changed: Settings,
     configs: Sequence[StageConfig],
     data: dict[Domain, DataRef],
+    models: Sequence[annotators.Model] = (),
 ) -> Entry:
     last = configs[-1]
+    code = [*(path for config in configs for path in _code(config)), *(model.annotator.load for model in models)]
     return Entry(
         method=request.method,
         label=f"{method.label} ({method.ablations[request.ablation].label})" if request.ablation else method.label,
@@ -184,12 +191,13 @@ def _entry(
         seed=request.seed,
         supervision=variant.supervision
         + (f"; depth: {last.depth.label}" if last.depth else "")
+        + "".join(dict.fromkeys(f"; {model.label}" for model in models))
         + validation.supervision(configs),
         control=method.control,
         data=data,
         stages=tuple(config.id for config in configs),
         recipe=last.identify(seed=0),
-        code=store.code.of_all(path for config in configs for path in _code(config)),
+        code=store.code.of_all(code),
     )
 
 
@@ -199,7 +207,7 @@ def _config(store: Store, name: str, stage: Stage, seed: int, reads: dict[Domain
         name=name,
         objective=stage.objective,
         version=version_of(store, stage.objective, stage.version),
-        params=settings.objective_settings(stage),
+        params={key: value for key, value in settings.objective_settings(stage).items() if key not in stage.annotators},
         recipe=_in_steps(settings.recipe_of(stage), [read.frames for read in reads.values()]),
         seed=seed,
         reads=reads,
@@ -230,8 +238,9 @@ def _job(
     depth = _depth_source(domains.registry, store, stage, _depth_use(domains, request.method)) or inherited
 
     fields = {domain: _fields(domains, stage, domain, depth, bool(inherited)) for domain in stage.reads}
-    if (key := repr((fields, depth, held_out))) not in domains.training:
-        domains.training[key] = _training_data(domains, fields, depth, held_out)
+    models = annotators.resolve(stage)
+    if (key := repr((fields, depth, models, held_out))) not in domains.training:
+        domains.training[key] = _training_data(domains, fields, depth, models, held_out)
     frames, reads = domains.training[key]
     config = _config(
         store,
@@ -245,7 +254,7 @@ def _job(
         classes=_classes(domains, stage, fields, last),
         camera=domains.camera("source") if stage.camera else KITTI_CAMERA,
     )
-    return Job(config, frames)
+    return Job(config, frames, models=models)
 
 
 def _starting_from(job: Job, origin: Origin | None) -> Job:
@@ -271,9 +280,13 @@ def _fields(domains: Domains, stage: Stage, domain: Domain, depth: DepthSource |
 
 
 def _training_data(
-    domains: Domains, fields: Mapping[Domain, list[str]], depth: DepthSource | None, held_out: Sequence[Domain]
+    domains: Domains,
+    fields: Mapping[Domain, list[str]],
+    depth: DepthSource | None,
+    models: Sequence[annotators.Model],
+    held_out: Sequence[Domain],
 ) -> tuple[dict[Domain, list[Frame]], dict[Domain, Reads]]:
-    frames = _training_frames(domains, fields, depth, held_out)
+    frames = _training_frames(domains, fields, depth, models, held_out)
     return frames, {
         domain: Reads(frames=len(frames[domain]), fields={field: fingerprint(frames[domain], field) for field in names})
         for domain, names in fields.items()
@@ -281,12 +294,23 @@ def _training_data(
 
 
 def _training_frames(
-    domains: Domains, fields: Mapping[Domain, list[str]], depth: DepthSource | None, held_out: Sequence[Domain]
+    domains: Domains,
+    fields: Mapping[Domain, list[str]],
+    depth: DepthSource | None,
+    models: Sequence[annotators.Model],
+    held_out: Sequence[Domain],
 ) -> dict[Domain, list[Frame]]:
+    derived = [
+        *depth_maps.FIELDS,
+        "pair",
+        "matches",
+        "focal",
+        *(name for model in models for name in model.annotator.fields),
+    ]
     frames: dict[Domain, list[Frame]] = {}
     for domain, names in fields.items():
         dataset = domains.dataset(domain)
-        stored = [name for name in names if name not in (*depth_maps.FIELDS, "pair", "matches")]
+        stored = [name for name in names if name not in derived]
         if "matches" in names:
             stored += matching.NEEDS
         if depth and depth.kind == "dataset":
@@ -296,6 +320,11 @@ def _training_frames(
             frames[domain] = [_relabelled(frame, dataset.classes, domains.classes) for frame in frames[domain]]
         if "matches" in names:
             frames[domain] = matching.with_matches(frames[domain])
+        if "focal" in names:
+            focal = Field(np.array, (), (float(domains.camera(domain).focal_y),))
+            frames[domain] = [replace(frame, fields={**frame.fields, "focal": focal}) for frame in frames[domain]]
+        for model in models:
+            frames[domain] = annotators.attach(frames[domain], model)
         if "pair" in names:
             other = domains.dataset("target" if domain == "source" else "source")
             frames[domain] = require_pairs(dataset, frames[domain], require(other, "train", ["image"]))

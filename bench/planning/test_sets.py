@@ -15,11 +15,12 @@ from bench.data.overlap import equal_pictures
 from bench.data.pairs import with_pairs
 from bench.errors import BenchError, some
 from bench.planning.domains import Domains, camera_of
+from bench.registry import lookup
 from bench.schema.data import Camera, Classes, shared
 from bench.schema.methods import Domain, Kind
 from bench.schema.records import DataRef
 from bench.schema.scoring import Benchmark
-from bench.scoring import protocols
+from bench.scoring import has, protocols
 
 
 @dataclass
@@ -41,6 +42,8 @@ class TestSet:
     """The frames that are from a drive of the training data. None where their drives are not published."""
     unseen_only: bool = False
     """Whether `frames` leaves those out."""
+    further: tuple[str, ...] = ()
+    """The protocols that the run is scored under beside the benchmark's first."""
 
     @cached_property
     def camera(self) -> Camera:
@@ -79,6 +82,19 @@ def choose(domains: Domains, given: str | None, classes: Classes | None) -> list
                 f"{some(classes)}. Classes are matched by name, so spell them alike in classes.txt."
             )
     return [replace(test, seen=seen_frames(domains, test)) for test in tests]
+
+
+def with_protocols(domains: Domains, test: TestSet, names: Sequence[str]) -> TestSet:
+    """The test set with those of the further protocols that its benchmark has, and has the ground truth for."""
+    benchmarks = domains.registry.benchmarks
+    for name in names:
+        lookup("protocol", name, {key: one for other in benchmarks.values() for key, one in other.protocols.items()})
+    further = [
+        name
+        for name, protocol in list(benchmarks[test.benchmark].protocols.items())[1:]
+        if name in names and all(has(frame, protocol.reads) for frame in test.frames)
+    ]
+    return replace(test, further=tuple(further))
 
 
 def benchmarks_for(domains: Domains, spec: str, classes: Classes | None) -> list[str]:

@@ -170,6 +170,16 @@ class Preset(Schema):
     """Each replaces settings of the stages that name it."""
 
 
+class Annotator(Schema):
+    """A frozen model that makes fields from a frame's picture."""
+
+    load: ImportPath
+    """Takes the model's folder and a torch device, and returns a function from a uint8 photo to each field's map."""
+    fields: tuple[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], ...] = Field(min_length=1)
+    version: int = 1
+    """Raise it when it makes other maps from the same weights."""
+
+
 class Stage(Schema):
     objective: ImportPath
     version: int = 1
@@ -186,6 +196,10 @@ class Stage(Schema):
     """What its `predict` gives, if not what the task's methods do. A two-way stage gives an image."""
     camera: bool = False
     """Its training reads `camera` from the source's views."""
+    annotators: dict[Name, Annotator] = Field(default_factory=dict)
+    """Each under the name of the setting that says which model it loads. The objective does not get that setting."""
+    protocols: tuple[Name, ...] = ()
+    """A run that ends in this stage is also scored under these, by each benchmark that has them."""
     settings: Settings = Field(default_factory=dict)
     params: Settings = Field(default_factory=dict)
     """Settings that go to the objective whatever they are called, even `margin` or `depth`."""
