@@ -12,6 +12,9 @@ kitti-depth:
       - method: AdaDepth
         supervision: source labels, target images
         values: [0.214, 1.932, 7.157, 0.295, 0.665, 0.882, 0.950]
+        note: &no-code >-
+          Perhaps median-scaled, like DESC's row. AdaDepth has no code that would tell, so the measured row, which is
+          a reconstruction, is scored both ways.
       - method: AdaDepth
         supervision: source labels, target images, some target labels
         values: [0.167, 1.257, 5.578, 0.237, 0.771, 0.922, 0.971]
@@ -24,7 +27,7 @@ kitti-depth:
         note: &median-scaled >-
           Almost certainly median-scaled: by default DESC's test script scales each prediction by the ratio of the
           true and the predicted median, and its README turns that off only for its stereo model. GASDA and GASDA+DACL
-          are scored without scaling, so these rows do not compare.
+          are scored without scaling, so these rows do not compare. The measured row is scored both ways.
       - method: GASDA
         supervision: source labels, target stereo
         values: [0.149, 1.003, 4.995, 0.227, 0.824, 0.941, 0.973]
@@ -49,6 +52,7 @@ kitti-depth:
       - method: AdaDepth
         supervision: source labels, target images
         values: [0.203, 1.734, 6.251, 0.284, 0.687, 0.899, 0.958]
+        note: *no-code
       - method: AdaDepth
         supervision: source labels, target images, some target labels
         values: [0.162, 1.041, 4.344, 0.225, 0.784, 0.930, 0.974]

@@ -38,6 +38,8 @@ SMALL = {
     "pool": 4,  # full after one step
     "confidence": 0.0,  # an untrained teacher's guesses count
     "pretrained": False,
+    "panoptic": "none",  # the made-up pictures come with its fields
+    "instances": 4,
 }
 
 
@@ -62,6 +64,8 @@ def planned(method, task, ablation="", paired=True, **settings):
         known = settable(stages_for(session.registry, method, task, session.registry.presets["paper"], paired, {}))
         if "replay" in known:
             small["backbone"] = "test_vit"
+        if "fcrn.backbone" in known:
+            small["backbone"] = "test_resnet"
         settings = {key: value for key, value in small.items() if key in known} | settings
         domains = session.domains(task, {"source": "demo", "target": "demo"}, "paper")
         domains.paired = paired

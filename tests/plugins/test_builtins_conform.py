@@ -38,6 +38,7 @@ def test_builtin_conforms(results, outcomes_by_path, method, task, ablation):
     known = settable(session.registry.graph(method, task))
     short = {key: value for key, value in SHORT.items() if key in known}
     short |= {"backbone": "test_vit"} if "replay" in known else {}
+    short |= {"backbone": "test_resnet"} if "fcrn.backbone" in known else {}
     request = Request(method, session.registry.defaults.demo_preset, ablation, settings=short)
     planned = list(subjects(session, task, request))
     assert planned[-1].last

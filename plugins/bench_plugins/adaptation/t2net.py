@@ -14,7 +14,7 @@ from bench.api import Adam, Batch, Objective, Phase, Setup, Step, View, require_
 from bench.nn import unet
 from bench.nn.adversarial import ImagePool, critic_loss, fooling_loss, patch_critic
 from bench.nn.layers import initialise, reflected_conv
-from bench.tasks import task_network
+from bench.tasks import TaskNetwork, task_network
 from bench.tasks.stereo import pyramid_smoothness
 
 CLIP = 0.01  # the feature critic's weights stay within this
@@ -46,17 +46,22 @@ def feature_critic(channels: int, grid: Sequence[int]) -> nn.Module:
     )
 
 
-class T2Net(Objective):
+def kaiming(net: TaskNetwork) -> None:
+    """Draw a task network's weights as T2Net does. A timm encoder keeps its own."""
+    initialise(net if isinstance(net.encoder, unet.Encoder) else net.decoder, nn.init.kaiming_normal_)
+
+
+class ImageAdaptation(Objective):
+    """T2Net without its feature critic, which is also how DESC begins."""
+
     def __init__(
         self,
         setup: Setup,
         *,
-        grid: Sequence[int],
         pool: int,
         d_every: int,
         supervision: float,
         identity: float,
-        features: float,
         smoothness: float,
         lr: float,
         betas: Sequence[float],
@@ -65,22 +70,22 @@ class T2Net(Objective):
         **network: Any,
     ) -> None:
         super().__init__()
-        require_at_least(1, grid=min(grid), d_every=d_every)
+        require_at_least(1, d_every=d_every)
         self.net = task_network(setup, **network)
         self.size_multiple = self.net.size_multiple
         self.to_target = translator(network["width"])
         self.image_critic = patch_critic(network["width"], norm=nn.BatchNorm2d, activation=nn.PReLU(), first_bias=False)
-        self.feature_critic = feature_critic(self.net.feature_channels, grid)
-        own = nn.ModuleList([self.to_target, self.image_critic, self.feature_critic])
-        initialise(own.append(self.net if network["backbone"] == "unet" else self.net.decoder), nn.init.kaiming_normal_)
         self.pool = ImagePool(pool, setup.size)
-        self.supervision, self.identity, self.features, self.smoothness = supervision, identity, features, smoothness
+        self.supervision, self.identity, self.smoothness = supervision, identity, smoothness
         self.d_every, self.lr, self.betas, self.style_lr, self.style_betas = d_every, lr, betas, style_lr, style_betas
+
+    def critics(self) -> list[nn.Module]:
+        return [self.image_critic]
 
     def phases(self) -> list[Phase]:
         net = Adam(self.net, lr=self.lr, betas=self.betas)
         generator = Adam(self.to_target, lr=self.style_lr, betas=self.style_betas)
-        critics = Adam(self.image_critic, self.feature_critic, lr=self.style_lr, betas=self.style_betas)
+        critics = Adam(*self.critics(), lr=self.style_lr, betas=self.style_betas)
         return [Phase([self.losses], [net, generator]), Phase([self.criticise], [critics], every=self.d_every)]
 
     def losses(self, batch: Batch) -> Step:
@@ -89,24 +94,42 @@ class T2Net(Objective):
         # A pass for each. In one batch, the real half has next to no loss and drifts to where it suits the batch norm.
         fake_maps, real_maps = self.net.encoder(fake), self.net.encoder(real)
         on_fake, on_real = self.net.decode(fake_maps), self.net.decode(real_maps)
-        fake_features, real_features = fake_maps[-1], real_maps[-1]
         losses = {
             "adversarial": fooling_loss(self.image_critic(fake)),
             "identity": self.identity * F.l1_loss(unchanged, real),
-            "features": self.features * fooling_loss(self.feature_critic(fake_features)),
             "depth": self.supervision * self.net.loss(on_fake, batch.source),
             "smoothness": self.smoothness * pyramid_smoothness(on_real, real),
         }
-        return Step(losses, {"fake": fake, "fake_features": fake_features, "real_features": real_features})
+        return Step(losses, {"fake": fake, "fake_features": fake_maps[-1], "real_features": real_maps[-1]})
 
     def criticise(self, batch: Batch) -> Step:
         images = map(self.image_critic, (batch.target["image"], self.pool(batch.kept["fake"])))
+        return Step({"image critic": critic_loss(*images)})
+
+    def predict(self, view: View) -> Tensor:
+        return self.net.predict(view["image"])
+
+
+class T2Net(ImageAdaptation):
+    def __init__(self, setup: Setup, *, grid: Sequence[int], features: float, **images: Any) -> None:
+        require_at_least(1, grid=min(grid))
+        super().__init__(setup, **images)
+        self.feature_critic, self.features = feature_critic(self.net.feature_channels, grid), features
+        initialise(nn.ModuleList([self.to_target, *self.critics()]), nn.init.kaiming_normal_)
+        kaiming(self.net)
+
+    def critics(self) -> list[nn.Module]:
+        return [self.image_critic, self.feature_critic]
+
+    def losses(self, batch: Batch) -> Step:
+        step = super().losses(batch)
+        step.losses["features"] = self.features * fooling_loss(self.feature_critic(step.keep["fake_features"]))
+        return step
+
+    def criticise(self, batch: Batch) -> Step:
         features = map(self.feature_critic, (batch.kept["real_features"], batch.kept["fake_features"]))
-        return Step({"image critic": critic_loss(*images), "feature critic": critic_loss(*features)})
+        return Step(super().criticise(batch).losses | {"feature critic": critic_loss(*features)})
 
     def after_step(self, batch: Batch) -> None:
         for parameter in self.feature_critic.parameters():
             parameter.clamp_(-CLIP, CLIP)
-
-    def predict(self, view: View) -> Tensor:
-        return self.net.predict(view["image"])
