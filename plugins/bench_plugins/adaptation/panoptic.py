@@ -50,7 +50,8 @@ def load(folder: Path, device: torch.device) -> Callable[[np.ndarray], Maps]:
         outputs = model(**processor(photo, return_tensors="pt", **options).to(device))
         if name == "DetrForObjectDetection":
             (found,) = processor.post_process_object_detection(outputs, SCORE, [(height, width)])
-            return of_boxes(*(found[key].cpu().numpy() for key in ("boxes", "labels", "scores")), (height, width))
+            boxes, labels, scores = (found[key].cpu().numpy() for key in ("boxes", "labels", "scores"))
+            return of_boxes(boxes, labels, scores, (height, width))
         (found,) = processor.post_process_panoptic_segmentation(
             outputs, SCORE, label_ids_to_fuse=set(), target_sizes=[(height, width)]
         )
