@@ -92,6 +92,8 @@ def _code(annotator: Annotator) -> str | None:
 
 def _weights(setting: str, spec: str) -> str:
     try:
+        if not Path(spec).is_dir() and spec.count("/") != 1:
+            raise BenchError(f"'{spec}' is no folder and no hub id.")
         folder = model_folder(spec)
     except BenchError as error:
         raise BenchError(f"{error}\n--set {setting}= takes a hub id, a model's folder, or `{NONE}`.") from error

@@ -110,3 +110,8 @@ def test_the_model_s_weights_are_in_the_ids_of_the_stages_that_read_it(plan_of, 
 def test_a_model_that_cannot_be_had_is_named_before_anything_trains(bench):
     said = bench("train", "desc", "--preset", "small", fails=True).stderr
     assert "facebook/detr-resnet-101-panoptic" in said and "--set panoptic=" in said
+    assert "is no folder" in bench("train", "desc", "--set", "panoptic=/models/detr", fails=True).stderr
+
+
+def test_only_the_stages_that_predict_are_validated(plan_of):
+    assert [bool(job.config.validation) for job in plan_of("desc", validate_every=1).jobs] == [False, True, True]
