@@ -52,7 +52,7 @@ def of_stills(
 def of_movie(
     movie: Movie, estimate: estimators.Estimate, source: DepthSource, fields: Sequence[str], optics: Optics = None
 ) -> WithDepth:
-    """The frames, in order. They have one range: stretched frame by frame, all depth would jump when something nears."""
+    """The frames, in order, with one range: stretched one by one, all depth would jump when something came near."""
     small_estimate, steady = partial(_small_estimate, estimate, source.metric), Steady()
     limits = _limits(movie.clip, small_estimate) if "guide" in fields or not source.metric else None
     every = min(max(round(KEY_SECONDS * movie.clip.rate), 1), MOST_APART)

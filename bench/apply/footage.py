@@ -187,7 +187,7 @@ def _frames_of(dataset: Dataset, split: str | None) -> Footage:
     chosen: list[Split] = [one for one in SPLITS if split == one or (split == "all" and dataset.frames(one))]
     frames = [frame for one in chosen or SPLITS for frame in require(dataset, one, ["image"])]
     notice(f"'{dataset.name}' ({dataset.layout}): {len(frames):,} pictures, --split {split}.")
-    return Footage(dataset.root, Stills(frames), dataset=dataset, split=split, optics=dataset.optics())
+    return Footage(dataset.root, Stills(frames), dataset=dataset, split=split, optics=dataset.optics)
 
 
 def _check_size(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -84,6 +85,7 @@ class Dataset:
     """The `module:name` of its layout, if a plugin added that."""
     _splits: dict[Split, list[Frame]] = field(default_factory=dict, repr=False)
 
+    @cached_property
     def optics(self) -> Camera | None:
         """Its calibration, if it has one."""
         return self.camera() if self.camera else None

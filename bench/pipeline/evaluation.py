@@ -294,5 +294,5 @@ def reopen(session: Session, entry: Entry) -> tuple[StageConfig, TestSet]:
     if test.data.id != entry.test.id:
         raise BenchError(f"The test images of '{entry.test.name}' have changed since it was scored.")
     if config.depth:
-        test = replace(test, frames=depth_maps.attach(test.frames, config.depth, test.dataset.optics()))
+        test = replace(test, frames=depth_maps.attach(test.frames, config.depth, test.dataset.optics))
     return config, test

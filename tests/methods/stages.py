@@ -38,6 +38,8 @@ SMALL = {
     "pool": 4,  # full after one step
     "confidence": 0.0,  # an untrained teacher's guesses count
     "pretrained": False,
+    "panoptic": "none",  # the made-up pictures come with its fields
+    "instances": 4,
 }
 
 
@@ -64,6 +66,8 @@ def planned(method, task, ablation="", paired=True, **settings):
             small["backbone"] = "test_vit"
         if method == "mic":  # no object covers most of a feature's block in the made-up labels
             small |= {"backbone": "test_resnet", "coverage": 0.1, "block": 8}
+        if "fcrn.backbone" in known:
+            small["backbone"] = "test_resnet"
         settings = {key: value for key, value in small.items() if key in known} | settings
         domains = session.domains(task, {"source": "demo", "target": "demo"}, "paper")
         domains.paired = paired
