@@ -33,6 +33,9 @@ presets:
       joint: {batch: 2, steps: 50, lr_scale: 1}
       frozen: {size: [80, 256], batch: 1, steps: 150, lr_scale: 2, width: 32, memory: 64, replay: 4, updates: 4}
       tuned: {size: [64, 192], backbone: resnet18, width: 16, block: 8, steps: 200, lr_scale: 10, momentum: 0.9, confidence: 0.9}
+      resnet: {backbone: resnet18.a1_in1k, lr_scale: 10}
+      content: {batch: 4, steps: 50, lr_scale: 10}
+      semantic: {panoptic: none, instances: 8, mask_size: [31, 31], box_scale: [1.0, 1.0]}
   small:
     description: minutes a stage on a CPU
     demo: {size: [192, 640], train: 512, test: 64}
@@ -49,6 +52,9 @@ presets:
       frozen: {size: [160, 544], batch: 1, steps: 900, lr_scale: 2, width: 64, memory: 128, replay: 4, updates: 4}
       frozen-depth: {size: [224, 736], steps: 600, memory: 300, updates: 5}
       tuned: {size: [128, 416], backbone: resnet18, width: 32, block: 8, steps: 400, lr_scale: 10, momentum: 0.98, confidence: 0.9}
+      resnet: {backbone: resnet18.a1_in1k, lr_scale: 10}
+      content: {batch: 4, steps: 100, lr_scale: 10}
+      semantic: {instances: 12, mask_size: [31, 31], box_scale: [1.0, 1.0]}
   paper:
     description: the papers' networks and schedules; days on a GPU
     demo: {size: [375, 1242], train: 256, test: 32}
@@ -172,6 +178,15 @@ stages:
     objective: bench_plugins.adaptation.self_train:Segmentation
     reads: {source: [image, label]}
     settings: {momentum: 0.99, confidence: 0.9}
+  desc:
+    use: network
+    settings: {batch: 2, halve_at: [], flip: false, betas: [0.95, 0.999]}
+  desc-panoptic:
+    use: desc
+    annotators:
+      panoptic: {load: "bench_plugins.adaptation.panoptic:load", fields: [class_ids, instance_ids]}
+    reads: {source: [image, depth, class_ids, instance_ids, focal]}
+    settings: {panoptic: facebook/detr-resnet-101-panoptic, supervision: 50.0}
 
 methods:
   identity:
@@ -453,6 +468,81 @@ methods:
             budgets: [adaptation]
             inputs: {to_source: style.to_source, net: task.net}
             settings: {size: [192, 640]}
+
+  adadepth:
+    label: AdaDepth (reconstruction)
+    description: A ResNet whose last stage is adapted against critics of features and of depth; rebuilt without code
+    tasks:
+      depth:
+        default: false
+        supervision: source labels, target images; pretrained encoder
+        stages:
+          fcrn:
+            use: network
+            objective: bench_plugins.adaptation.adadepth:SourceDepth
+            budgets: [adaptation, task, resnet]
+            kind: depth
+            reads: {source: [image, depth]}
+            settings: {backbone: resnet50.a1_in1k, pretrained: true, width: 64, max_depth: 80.0}
+          content:
+            use: network
+            objective: bench_plugins.adaptation.adadepth:Content
+            budgets: [adaptation, content]
+            reads: {target: [image]}
+            inputs: {encoder: fcrn.net.encoder}
+            settings: {steps: 2000, halve_at: []}
+          adadepth:
+            use: network
+            objective: bench_plugins.adaptation.adadepth:AdaDepth
+            budgets: [adaptation, joint]
+            reads: {source: [image, depth], target: [image]}
+            inputs: {net: fcrn.net, reconstruction: content.reconstruction}
+            protocols: [median-scaled]
+            settings: {steps: 20000, halve_at: [], betas: [0.5, 0.999], critic_lr: 1e-5, width: 64, content: 10.0}
+
+  desc:
+    label: DESC
+    description: T2Net's image adaptation, taught by depth from classes and edges and by the sizes of objects
+    tasks:
+      depth:
+        default: false
+        supervision: source labels, target images
+        stages:
+          semantic:
+            use: desc-panoptic
+            objective: bench_plugins.adaptation.desc:Semantic
+            budgets: [adaptation, task, semantic]
+            settings:
+              <<: *network
+              task: depth
+              max_depth: 80.0
+              batch: 4
+              epochs: 10
+              instances: 32
+              mask_size: [92, 308]
+              box_scale: [368.0, 1232.0]
+          images:
+            use: desc
+            objective: bench_plugins.adaptation.desc:Images
+            supervised: true
+            reads: {source: [image], target: [image]}
+            settings:
+              max_depth: 80.0
+              style_lr: 5e-5
+              style_betas: [0.5, 0.9]
+              pool: 20
+              d_every: 1
+              supervision: 50.0
+              identity: 100.0
+              smoothness: 0.01
+          desc:
+            use: desc-panoptic
+            objective: bench_plugins.adaptation.desc:DESC
+            budgets: [adaptation, joint, semantic]
+            reads: {target: [image, class_ids, instance_ids, focal]}
+            inputs: {net: images.net, translator: images.to_target, semantic_net: semantic.net, heights: semantic.heights}
+            protocols: [median-scaled]
+            settings: {steps: 20000, smoothness: 0.01, consistency: 1.0, prior: 1.0}
 
   dacl:
     label: DACL

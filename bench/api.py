@@ -23,6 +23,8 @@ View = dict[str, Tensor]
 | guide              | B x 1 x H x W relative inverse depth, from -1 (far) to 1      |
 | distance           | B x 1 x H x W complete depth in metres, from the same source  |
 | stereo             | B; disparity as a share of the width is `stereo / depth`      |
+| focal              | B; the vertical focal length as a share of the height         |
+| NAME_ids           | B x 1 x H x W whole numbers from 0 to 255, as floats          |
 | camera             | B x 3: `focal_x`, `focal_y` and `horizon`, as below           |
 
 The focal lengths are shares of the picture's width and height, and the horizon is a row as a share of its height.

@@ -26,6 +26,7 @@ STORE_PLACES = [(), ("entries|started|tables|figures|report",), ("scores", ID, I
 CACHE_PLACES = [
     ("downloads|weights|features|lidar|estimates",),
     ("arrays", ARRAY),
+    ("annotations", ID),
     ("depth", rf"(\w+-)?{ID}(-as)?(-v\d+)?"),
 ]
 UNPACKING = ".unpacking-"

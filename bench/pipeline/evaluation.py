@@ -105,7 +105,8 @@ def _fingerprint(test: TestSet, field: str) -> str:
 
 
 def standard_protocols(session: Session, test: TestSet) -> list[Named]:
-    return scoring.protocols(session.registry.benchmarks[test.benchmark])
+    benchmark = session.registry.benchmarks[test.benchmark]
+    return [named for name in (None, *test.further) for named in scoring.protocols(benchmark, name)]
 
 
 def is_scored(session: Session, config: StageConfig, test: TestSet) -> bool:

@@ -12,7 +12,7 @@ from bench.data.fingerprint import fingerprint
 from bench.data.video import read_frame
 from bench.pipeline import training
 from bench.pipeline.session import Session
-from bench.planning import depth_maps
+from bench.planning import annotators, depth_maps
 from bench.planning.plan import Job, Plan
 from bench.planning.test_sets import TestSet
 from bench.support.console import track
@@ -37,7 +37,7 @@ def prepare(session: Session, plans: Sequence[Plan]) -> None:
 
 
 def _fill_cache(jobs: Sequence[Job]) -> None:
-    """Decode the rows that the stages will draw. Estimated depth is left to the trainer, which has the estimator."""
+    """Decode the rows that the stages will draw. What a model makes is left to the trainer, which has the device."""
     from bench.engine.feed import stage_fields
 
     decoded, estimated = list[CachedField](), list[CachedField]()
@@ -45,7 +45,8 @@ def _fill_cache(jobs: Sequence[Job]) -> None:
         estimates = job.config.depth is not None and job.config.depth.estimated
         for fields in stage_fields(job.config, job.frames, just_planned=True).values():
             for name, field in fields.items():
-                (estimated if estimates and name in depth_maps.FIELDS else decoded).append(field)
+                modelled = (estimates and name in depth_maps.FIELDS) or annotators.is_annotated(field.frames, name)
+                (estimated if modelled else decoded).append(field)
     require_space(decoded + estimated)
     for field in merged(decoded):
         field.open()

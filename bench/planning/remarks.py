@@ -24,6 +24,8 @@ def remarks(plan: Plan) -> Iterator[str]:
     for test in plan.tests:
         if test.seen:
             yield _overlap(test)
+        for name in test.further:
+            yield f"Also scored under the protocol {name}, which `bench table` shows with --protocol {name}."
         if test.kind == "classes":
             yield from _unshared(test, config.classes)
 

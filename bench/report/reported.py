@@ -32,7 +32,7 @@ def blocks(registry: Registry, name: str, table: Table, cap: float | None) -> li
     if not sources:
         return []
 
-    names = {method.label.casefold(): key for key, method in registry.methods.items()}
+    names = {name: key for key, method in registry.methods.items() for name in (key, method.label.casefold())}
     rows, notes, citations = [], [], []
     for source in sources:
         protocol = with_cap(source.protocol, source.cap)

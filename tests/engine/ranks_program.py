@@ -31,6 +31,7 @@ def train(store, method, task, **changes):
     known = settable(stages_for(registry.load(), method, task, registry.load().presets["tiny"], True, {}))
     changes |= {"backbone": "test_vit", "pretrained": False} if "replay" in known else {}
     changes |= {"backbone": "test_resnet", "pretrained": False} if method == "mic" else {}
+    changes |= {"backbone": "test_resnet", "pretrained": False} if "fcrn.backbone" in known else {}
     settings = [f"--set={key}={value}" for key, value in (SMALL | changes).items() if key in known]
     arguments = ["--results", str(ROOT / store), "train", method, "--task", task, "--device", "cpu", *settings]
     main(arguments, standalone_mode=False)

@@ -37,6 +37,9 @@ def fields(part, size, names):
         "distance": np.float16(depth_m),
         "guide": np.float16(1 - 2 * red),
         "label": np.uint8(np.where(unknown, 255, 11.9 * red)),
+        "class_ids": np.uint8(1 + 5.9 * red),
+        "instance_ids": np.uint8(np.where(pattern(frames, size, 4) > 0.7, 1 + 2.9 * red, 0)),
+        "focal": np.float32(1.5 + frames % FRAMES / 10),
         # So wide a rig that the hundreds of metres of an untrained network still shift by pixels.
         "stereo": np.float32(8 + frames % FRAMES),
     }

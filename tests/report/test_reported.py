@@ -35,9 +35,9 @@ def test_gasda_has_its_quoted_and_its_corrected_figure(registry, store):
 
 
 @pytest.mark.parametrize("cap", [80, 50])
-def test_desc_alone_is_footnoted_as_median_scaled(registry, store, cap):
+def test_adadepth_and_desc_are_footnoted_as_median_scaled(registry, store, cap):
     rows = tables.build(registry, store, "kitti-depth", cap).blocks[0].rows
-    assert [row.label for row in rows if "median-scaled" in " ".join(row.notes)] == ["DESC"]
+    assert [row.label for row in rows if "median-scaled" in " ".join(row.notes)] == ["AdaDepth", "DESC"]
 
 
 def test_the_footnote_gives_the_true_class_means(registry, store):
