@@ -46,6 +46,7 @@ def test_compare_fills_every_table_and_then_has_nothing_to_do(bench, results):
         "self-train.backbone=test_vit",
         "--set",
         "mic.backbone=test_resnet",
+        "--set",
         "fcrn.backbone=test_resnet",
     )
     first = bench("compare", "--all", *QUICK, *offline)
