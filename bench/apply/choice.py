@@ -13,7 +13,7 @@ from bench.schema.data import TYPICAL_FOCAL
 from bench.schema.methods import Kind
 from bench.schema.records import DepthSource, Entry, StageConfig
 from bench.scoring import has
-from bench.support.console import notice, notice_once
+from bench.support.console import notice
 
 TYPICAL_FOV = math.degrees(2 * math.atan(0.5 / TYPICAL_FOCAL))
 
@@ -60,7 +60,7 @@ def with_depth(session: Session, choice: Choice, footage: Footage) -> Choice:
     use = DepthUse(str(footage.path), lambda: _has_dense_depth(footage), are_files=not footage.movies)
     source = depth_for(session, choice, use)
     if source and source.focal_y and choice.visibility_m is not None and footage.optics is None:
-        notice_once(f"Distances assume a field of view of {TYPICAL_FOV:.0f} degrees. Give the camera's with --fov.")
+        notice(f"Distances assume a field of view of {TYPICAL_FOV:.0f} degrees. Give the camera's with --fov.")
     return replace(choice, depth=source)
 
 

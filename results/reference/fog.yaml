@@ -19,7 +19,7 @@ estimator: self-train
 settings: {depth: self-train}
 controls: false
 ---
-methods: [dcgan, cogan, pix2pix, cyclegan, cut, dabgan, "dabgan:no-attention"]
+methods: [dcgan, cogan, pix2pix, cyclegan, cut]
 task: translation
 source: kitti-202
 target: dawn-fog
@@ -27,7 +27,18 @@ preset: small
 estimator: self-train
 settings: {depth: self-train}
 ---
+methods: [dabgan, "dabgan:no-attention"]
+seeds: 3
+task: translation
+source: kitti-202
+target: dawn-fog
+preset: small
+estimator: self-train
+settings: {depth: self-train}
+controls: false
+---
 methods: ["dabgan:no-depth", "dabgan:no-both"]
+seeds: 3
 task: translation
 source: kitti-202
 target: dawn-fog

@@ -1,10 +1,10 @@
-"""Lays out the folders that the reference runs need, as links into a KITTI raw root.
+"""Lays out the folders that the reference runs need, as links into a KITTI raw root and DAWN.
 
-    python results/reference/folders.py KITTI_RAW FOLDER
+    python results/reference/folders.py KITTI_RAW DAWN_FOG FOLDER
 
 FOLDER/rest       KITTI without three of its training drives
 FOLDER/held-out   those drives, with their stereo matches as depth: for choosing settings without the test frames
-FOLDER/fog        every left image in images/, to which make.sh adds foggy/
+FOLDER/dawn       DAWN's foggy photos in the order of their names, in turn in train/ and test/
 """
 
 import sys
@@ -34,11 +34,13 @@ def write_list(path, names):
     path.write_text("".join(f"{name}\n" for name in names))
 
 
-def main(root, folder):
-    kitti = open_dataset(root, "kitti", "kitti")
-    for split in "train", "test":
-        link_images(kitti.frames(split), folder / "fog", split)
+def main(root, dawn, folder):
+    for index, photo in enumerate(sorted(dawn.glob("*.jpg"))):
+        link = folder / "dawn" / ("train", "test")[index % 2] / photo.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(photo)
 
+    kitti = open_dataset(root, "kitti", "kitti")
     held_out = [frame for frame in kitti.frames("train") if any(drive in frame.name for drive in HELD_OUT)]
     for frame, name in zip(with_matches(held_out), link_images(held_out, folder / "held-out", "test"), strict=True):
         (folder / "held-out/depth" / name.parent).mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # The commands behind the scores in this folder. docs/results.md describes the data and the outcome.
 #
-#     results/reference/make.sh KITTI_RAW KITTI_SEMANTICS WORK_FOLDER
+#     results/reference/make.sh KITTI_106 KITTI_SEMANTICS KITTI_202 DAWN_FOG WORK_FOLDER
 #
-# WORK_FOLDER/results is then the whole store, and WORK_FOLDER/reference the part that is kept here.
+# The two KITTI raw roots have train.txt and train-202.txt as their lists. WORK_FOLDER/adaptation and WORK_FOLDER/fog
+# are then whole stores, and WORK_FOLDER/reference is the part of both that is kept here.
 set -euo pipefail
-export BENCH_RESULTS=$3/results OMP_NUM_THREADS=1
+here=$(dirname "$0")
+export BENCH_RESULTS=$5/adaptation OMP_NUM_THREADS=1
 
 bench data add kitti-mini "$1"
 bench data add kitti-mini-semantics "$2"
@@ -18,18 +20,13 @@ bench compare t2net monodepth atapour dacl "${depth[@]}"
 bench compare source-only-frozen self-train --precision bfloat16 "${depth[@]}"
 bench compare source-only-frozen self-train --precision bfloat16 "${labels[@]}"
 
-[ -d "$3/data" ] || python "$(dirname "$0")/folders.py" "$1" "$3/data"
-bench translate physical-fog "$3/data/fog/images" "$3/data/fog/foggy" --visibility 60 --set depth=self-train --skip-existing
-bench data add kitti-mini-fog "$3/data/fog"
+export BENCH_RESULTS=$5/fog
+[ -d "$5/data" ] || python "$here/folders.py" "$1" "$4" "$5/data"
+bench data add kitti-202 "$3"
+bench data add dawn-fog "$5/data/dawn"
+bench run "$here/fog.yaml"
 
-judged=(--task translation --preset small --estimator self-train)
-fog=(--source kitti-mini-fog --target kitti-mini-fog "${judged[@]}")
-real=(--source demo:vkitti --target kitti-mini "${judged[@]}")
-bench compare dabgan depth-affine --set depth=self-train "${fog[@]}"
-bench compare dabgan depth-affine --set depth=self-train "${real[@]}"
-for method in dcgan cogan pix2pix cyclegan cut dabgan:no-depth; do bench train "$method" "${fog[@]}"; done
-for method in cyclegan cut; do bench train "$method" "${real[@]}"; done
-
-mkdir -p "$3/reference"
-cd "$BENCH_RESULTS"
-cp --parents entries/*.json stages/*/{config,run}.json scores/*/*/{summary.json,per_image.csv} ../reference
+mkdir -p "$5/reference"
+for store in adaptation fog; do
+    (cd "$5/$store" && cp --parents entries/*.json stages/*/{config,run}.json scores/*/*/{summary.json,per_image.csv} ../reference)
+done

@@ -34,7 +34,7 @@ def inputs(photo, depth_m, config):
 
 @pytest.fixture
 def picture_with_depth(scene):
-    return lambda size: (scene(*size), scene(*size, seed=1)[..., 0].astype(np.float32))
+    return lambda size: (scene(*size), scene(*size, seed=1)[..., 0].astype(np.float32) / 3)
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ BEFORE = {
     "README.md": "",
     "cli.md": "",
     "datasets.md": "",
+    "fog.md": "",
     "footage.md": f"{REGISTERED}; train dabgan; train cyclegan; train source-only; train gasda",
     "protocols.md": f"{REGISTERED}; data add kitti-semantics /data/kitti_semantics",
     "report.md": "train source-only",
@@ -123,6 +124,10 @@ def hub_models(tmp_path_factory):
     for part in depth, hf.DPTImageProcessor(size=56, keep_aspect_ratio=True, ensure_multiple_of=14):
         part.save_pretrained(root / "LiheYoung/depth-anything-large-hf")
 
+    metric = root / "depth-anything/Depth-Anything-V2-Metric-Outdoor-Small-hf"
+    shutil.copytree(root / "LiheYoung/depth-anything-large-hf", metric)
+    hf.DepthAnythingConfig(backbone_config=vit, depth_estimation_type="metric", max_depth=80, **sizes).save_pretrained(metric)
+
     resnet = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"])
     sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
     detector = hf.DetrForObjectDetection(hf.DetrConfig(backbone_config=resnet, num_queries=5, **sizes))
@@ -137,6 +142,7 @@ def users_files(tmp_path, monkeypatch, clip, picture, hub_models):
     shutil.copytree(hub_models, tmp_path, dirs_exist_ok=True)
     picture(tmp_path / "image_2/a.png")
     picture(tmp_path / "frames/a.png")
+    picture(tmp_path / "bonnet.png")
     Path("mine.py").write_text(DETECTOR)
     coco = {
         "images": [{"id": 1, "file_name": "a.png", "height": 48, "width": 64}],
@@ -212,41 +218,42 @@ def test_the_python_page_runs(one_step, tmp_path, monkeypatch):
     assert {"grl", "source-only"} <= set(found["measured"].method)
 
 
-def column(page, heading, further):
-    """The filled cells `further` columns right of this heading's first use, by row label without its brackets."""
+def column(page, heading):
+    """The filled cells below this heading's first use, by row label without its brackets."""
     for table in re.findall(r"(?:^\|.*\n)+", page.read_text(), re.MULTILINE):
         header, _, *rows = ([cell.strip(" *") for cell in line[1:-1].split("|")] for line in table.splitlines())
         if heading in header:
-            index = header.index(heading) + further
+            index = header.index(heading)
             return {row[0].split(" (")[0]: row[index] for row in rows if row[index]}
     raise AssertionError(f"{page} has no column {heading}")
 
 
-ON_FOG, ON_DEMO = "kitti-mini-fog -> kitti-mini-fog", "demo (synthetic) -> kitti-mini"
-OWN_LABELS = {("source-only-frozen", ""): "Source only, frozen DINOv2", ("dabgan", "no-depth"): "DAB-GAN, no depth"}
+OWN_LABELS = {
+    ("source-only-frozen", ""): "Source only, frozen DINOv2",
+    ("dabgan", "no-depth"): "DAB-GAN, no depth",
+    ("dabgan", "no-attention"): "DAB-GAN, no attention",
+    ("dabgan", "no-both"): "DAB-GAN, neither",
+}
 
 
 @pytest.mark.parametrize(
-    ("table", "data", "metric", "form", "heading", "further"),
+    ("table", "metric", "form", "heading"),
     [
-        ("kitti-depth", "", "abs_rel", ".3f", "Abs Rel", 0),
-        ("kitti-depth", "", "d1", ".3f", "δ < 1.25", 0),
-        ("kitti-seg", "", "miou", ".1f", "mIoU", 0),
-        ("translation", ON_FOG, "psnr_pair", ".2f", "Clear to fog: PSNR pair", 0),
-        ("translation", ON_FOG, "fd_dinov2", ",.0f", "Clear to fog: PSNR pair", 1),
-        ("translation", ON_FOG, "depth_agreement", ".3f", "Clear to fog: PSNR pair", 2),
-        ("translation", ON_FOG, "structure", ".3f", "Clear to fog: PSNR pair", 3),
-        ("translation", ON_DEMO, "fd_dinov2", ",.0f", "Demo to KITTI: FD DINOv2", 0),
-        ("translation", ON_DEMO, "depth_agreement", ".3f", "Demo to KITTI: FD DINOv2", 1),
-        ("translation", ON_DEMO, "structure", ".3f", "Demo to KITTI: FD DINOv2", 2),
+        ("kitti-depth", "abs_rel", ".3f", "Abs Rel"),
+        ("kitti-depth", "d1", ".3f", "δ < 1.25"),
+        ("kitti-seg", "miou", ".1f", "mIoU"),
+        ("translation", "appearance", ".2f", "Appearance distance"),
+        ("translation", "kd_dinov2", ".0f", "KD DINOv2"),
+        ("translation", "depth_agreement", ".3f", "Depth agreement"),
+        ("translation", "structure", ".3f", "Structure distance"),
     ],
 )
-def test_the_results_page_has_each_reference_score_in_its_cell(table, data, metric, form, heading, further):
+def test_the_results_page_has_each_reference_score_in_its_cell(table, metric, form, heading):
     rows = bench_package.table(table, results=ROOT / "results/reference").query("origin == 'measured'")
     methods, expected = registry.load().methods, {}
-    for row in rows[rows.data.str.startswith(data)].to_dict("records"):
+    for row in rows[~rows.data.str.startswith("demo -> kitti-202")].to_dict("records"):
         label = OWN_LABELS.get((row["method"], row["ablation"]), methods[row["method"]].label.split(" (")[0])
         figures = [row[metric], row[f"{metric}_std"]] if row["seeds"] > 1 else [row[metric]]
         expected[label] = " ± ".join(format(figure, form) for figure in figures)
     assert len(expected) >= 6
-    assert column(ROOT / "docs/results.md", heading, further) == expected
+    assert column(ROOT / "docs/results.md", heading) == expected

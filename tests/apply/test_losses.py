@@ -30,7 +30,7 @@ def test_the_loss_is_split_by_class_size_and_distance(bench, own_data, results, 
         (tmp_path / f"{index}.txt").write_text(lines)
         np.save(own_data / f"depth/{index}.npy", np.tile(np.repeat(np.float32([12, 60]), 32), (48, 1)))
     (tmp_path / "mine.py").write_text(DETECTOR)
-    options = ["--model", f"{tmp_path / 'mine.py'}:detect", "--visibility", "25,100,400"]
+    options = ["--model", f"{tmp_path / 'mine.py'}:detect", "--visibility", "25,100,400", "--set", "airlight=0.8"]
     printed = bench("stress", own_data, *options, *["--labels", tmp_path] * labelled).stdout
     (folder,) = results.glob("stress/*")
     test = Stress.model_validate_json((folder / "summary.json").read_text())

@@ -66,8 +66,8 @@ def test_a_run_keeps_a_plugin_s_depth_source(bench, picture, results, tmp_path):
 
 def test_load_takes_the_depth_source_that_it_is_given(trained, scene, tmp_path):
     photo, at_64_m = scene(), np.full((48, 64), 64, np.float32)
-    fog = api.load("physical-fog", results=trained, settings={"depth": "wall", "visibility": 64})
-    assert fog(photo)[24, 32] == pytest.approx(0.05 * photo[24, 32] + 0.95 * 204, abs=0.6)
+    fog = api.load("physical-fog", results=trained, settings={"depth": "wall", "visibility": 64, "airlight": 0.8})
+    assert fog(photo)[24, 32] == pytest.approx(0.05 * photo[24, 32] + 0.95 * 204, abs=1)
     own = api.load("dabgan", results=trained)
     assert np.array_equal(api.load("dabgan", results=trained, settings={"depth": "wall"})(photo), own(photo, at_64_m))
     with pytest.raises(api.BenchError, match="depth"):

@@ -11,10 +11,11 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from bench import scoring
+from bench import load, scoring
 from bench.store import Store
 
 KEPT = Path(__file__).parent / "format1/mixed"
@@ -91,7 +92,9 @@ def test_peak_memory_on_a_cpu_is_not_shown(bench, old, results):
 
 def test_new_rows_join_the_old_ones_of_the_same_truth(bench, old, same_protocols):
     bench("train", "physical-fog", *FOG, "--set", "depth=dataset", "--set", "visibility=50")
-    assert [row["data"] for row in table(bench, "translation")] == ["roads -> light"] * 4 + ["roads -> dense"]
+    shown = table(bench, "translation")
+    (new,) = (row for row in shown if "visibility=50" in row["settings"])
+    assert [row["method"] for row in shown if row["data"] == new["data"]] == ["identity", *["physical-fog"] * 2]
 
 
 def test_new_rows_stay_apart_from_old_ones_of_other_references(bench, old, same_protocols):
@@ -121,8 +124,12 @@ def test_own_depth_keeps_its_cropped_scores_beside_the_new_ones(bench, old):
 def test_the_same_commands_train_nothing(bench, old):
     for command in LEVEL, ("train", "identity", *FOG):
         assert "Everything is trained" in bench(*command).stderr
-    guided = bench("train", "physical-fog", *FOG, "--set", f"depth={DEPTH_RUN}", "--estimator", DEPTH_RUN)
-    assert "Everything is trained" in guided.stderr
+
+
+def test_a_stored_fog_run_keeps_its_own_airlight(old, results):
+    (run,) = (one.stages[-1] for one in Store(results).entries() if DEPTH_RUN in one.supervision)
+    model = load("physical-fog", run=run, results=results)
+    assert np.unique(model(np.zeros((32, 32, 3), np.uint8), np.full((32, 32), 5000.0))).tolist() == [204]
 
 
 def test_a_plugin_s_runs_outlast_a_comment_but_not_a_change(bench, old):

@@ -199,7 +199,7 @@ def test_the_reference_store_says_what_each_block_was_trained_and_tested_on(resu
     assert all(card.locator(".runner-up").count() == card.locator(".verdict b").count() == 1 for card in cards)
     assert depth.locator(".badge.demo").all_inner_texts() == ["Trained on demo and kitti-mini"]
     assert depth.locator(".badge:not(.demo)").all_inner_texts() == ["Tested on kitti-mini"]
-    assert fog.locator(".badge").all_inner_texts() == ["Trained on kitti-mini-fog", "Tested on kitti-mini-fog"]
+    assert fog.locator(".badge").all_inner_texts() == ["Trained on kitti-202 and dawn-fog", "Tested on kitti-202"]
     assert "no training logs, so there are no curves" in page.locator("#training").inner_text()
     assert "BENCH_" not in page.content()
 
@@ -208,7 +208,7 @@ def test_the_reference_store_says_what_each_block_was_trained_and_tested_on(resu
         "Fréchet distance" in section.locator(".glossary").inner_text() and "↓ Lower is better" in section.inner_text()
     )
     chosen = section.get_by_label("Metric").evaluate_all("all => all.map(select => select.value)")
-    assert chosen == ["FD DINOv2\u00a0↓"] * 2
+    assert chosen == ["Appearance distance\u00a0↓"]
 
 
 @pytest.mark.parametrize(("classes", "methods"), [(3, 4), (19, 60), (40, 12)])
