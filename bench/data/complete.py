@@ -7,6 +7,7 @@ from scipy.linalg.lapack import dptsv
 from bench.data.sky import find_sky, largest
 
 SIDE = 1080  # depth is completed with the picture's shorter side at most this long
+NEAREST_M = 0.1
 TYPICAL_M = 40.0  # what is smoothed is the nearness 1 / (1 + depth / TYPICAL_M), which varies where transmission does
 
 BEND = 0.025  # where the nearness is this far off a plane, there is an outline
@@ -24,7 +25,7 @@ def completed(inverse: np.ndarray, photo: np.ndarray, blur: float) -> np.ndarray
     """
     if (scale := SIDE / min(photo.shape[:2])) < 1:
         photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    inverse = cv2.resize(inverse, photo.shape[1::-1])
+    inverse = cv2.resize(inverse.clip(0, 1 / NEAREST_M), photo.shape[1::-1])
     reach, sky = blur * np.sqrt(inverse.size), find_sky(photo, inverse)
     known = ~sky & ~np.isnan(inverse)
     nearness = 1 - 1 / (1 + TYPICAL_M * np.where(known, inverse, 0))

@@ -126,7 +126,9 @@ def hub_models(tmp_path_factory):
 
     metric = root / "depth-anything/Depth-Anything-V2-Metric-Outdoor-Small-hf"
     shutil.copytree(root / "LiheYoung/depth-anything-large-hf", metric)
-    hf.DepthAnythingConfig(backbone_config=vit, depth_estimation_type="metric", max_depth=80, **sizes).save_pretrained(metric)
+    hf.DepthAnythingConfig(backbone_config=vit, depth_estimation_type="metric", max_depth=80, **sizes).save_pretrained(
+        metric
+    )
 
     resnet = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"])
     sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter, maximum_filter
 
 from bench.data.guide import as_distance, from_estimate, from_map
@@ -93,3 +95,15 @@ def test_a_longer_lens_puts_all_farther_away():
     learnt, longer = source(focal_y=KITTI_CAMERA.focal_y), KITTI_CAMERA._replace(focal_y=2 * KITTI_CAMERA.focal_y)
     cars = [1 / from_estimate(1 / depth_m, photo, learnt, optics)[130, 245] for optics in (KITTI_CAMERA, longer, 0.48)]
     assert cars == pytest.approx([10, 20, 5], rel=0.03)
+
+
+@given(st.integers(2, 70), st.integers(2, 70), st.sampled_from([0, 0.5, 1]), st.integers(0, 1000))
+def test_any_picture_and_map_give_finite_depth_no_nearer_than_the_nearest_given(height, width, holes, seed):
+    random = np.random.default_rng(seed)
+    colours = random.integers(256, size=(height, width, 3) if seed % 2 else 3, dtype=np.uint8)
+    photo = np.broadcast_to(colours, (height, width, 3))[:, ::-1]
+    depth_m = 10 ** random.uniform(-6, 5, (5, 9)).astype(np.float32)
+    measured = depth_m * (random.random(depth_m.shape) >= holes)
+    for inverse in from_map(measured, lambda: photo), from_estimate(1 / depth_m - 0.1, photo, source(range_m=80)):
+        distance = as_distance(inverse)
+        assert np.isfinite(distance).all() and distance.min() >= 0.99 * depth_m.min()
