@@ -53,7 +53,7 @@ filming = together(
         "--fov",
         type=float,
         metavar="DEGREES",
-        help="The camera's field of view from side to side.  [default: the dataset's, or 81]",
+        help="The camera's field of view from side to side.  [default: the dataset's, or 82]",
     ),
     click.option(
         "--mask",

@@ -13,7 +13,9 @@ TYPICAL_M = 40.0  # what is smoothed is the nearness 1 / (1 + depth / TYPICAL_M)
 BEND = 0.025  # where the nearness is this far off a plane, there is an outline
 DOUBTED = 0.004  # the weight of doubted depth, which is all that a thin pole has
 FAR_WEIGHT = 0.1  # the least weight of what is beyond the range, which would else grow a fringe round near things
+STEP = 0.08  # a ramp in nearness is steepened if it is higher than this
 STRAY = 0.6  # where less than this share of the pixels around has depth, a match is taken for an error
+LIFTED = np.rint(255 * np.sqrt(np.arange(256) / 255)).astype(np.uint8)
 
 
 def completed(inverse: np.ndarray, photo: np.ndarray, blur: float) -> np.ndarray:
@@ -30,8 +32,10 @@ def completed(inverse: np.ndarray, photo: np.ndarray, blur: float) -> np.ndarray
     known = ~sky & ~np.isnan(inverse)
     nearness = 1 - 1 / (1 + TYPICAL_M * np.where(known, inverse, 0))
     trust = _trust(nearness, known.astype(np.float32), sky.astype(np.float32), reach)
-    leafless = cv2.medianBlur(photo, 5)  # texture would hold depth back as an edge does
-    spread = _spread(nearness, trust, leafless, 1.4 * reach)
+    # Texture would hold depth back as an edge does, and in shadows a faint edge is all that there is.
+    outlines = cv2.LUT(cv2.medianBlur(photo, 5), LIFTED)
+    spread = _spread(nearness, trust, outlines, 1.4 * reach).astype(np.float32)
+    spread = _steepened(spread, sky, round(reach))
     nearness = np.where(sky, 0, spread + trust * (nearness - spread))
     return (nearness / (1 - nearness) / TYPICAL_M).astype(np.float32)
 
@@ -48,6 +52,21 @@ def _trust(nearness: np.ndarray, known: np.ndarray, sky: np.ndarray, reach: floa
     doubt = np.square(bend) + 20 * around(sky)
     weight = np.exp(-doubt.clip(max=-np.log(DOUBTED)))
     return known * crowded * np.where(nearness == 0, weight.clip(min=FAR_WEIGHT), weight)
+
+
+def _steepened(nearness: np.ndarray, sky: np.ndarray, reach: int) -> np.ndarray:
+    """Sideways ramps from near to far as steps. One is left, and shows as a glow, where the photo has no edge.
+
+    Up and down, a ramp is the ground.
+    """
+    across, smooth = np.ones((1, 4 * reach + 1), np.uint8), (reach | 1,) * 2
+    near = np.maximum(cv2.blur(cv2.dilate(nearness, across), smooth), nearness)
+    far = np.minimum(cv2.blur(cv2.erode(np.where(sky, 1, nearness), across), smooth), nearness)
+    slope = cv2.morphologyEx(nearness, cv2.MORPH_GRADIENT, np.ones((1, 3), np.uint8)) * reach
+    on_a_ramp = cv2.blur((slope / STEP).clip(max=1), (5, 5)) * ((near - far) / STEP - 1).clip(0, 1)
+    up, down = np.square(np.square(nearness - far)), np.square(np.square(near - nearness))
+    step = far + (near - far) * up / (up + 2 * down + 1e-20)  # leaning to the far side, since the near one has grown
+    return nearness + on_a_ramp * (step - nearness)
 
 
 def _spread(values: np.ndarray, weight: np.ndarray, photo: np.ndarray, pixels: float) -> np.ndarray:

@@ -51,7 +51,7 @@ class Camera(NamedTuple):
 
 KITTI_CAMERA = Camera(0.58, 1.92, 0.461)
 TYPICAL_FOCAL = 0.58
-"""Of a camera that nobody has calibrated, as a share of the width: a field of view of 81 degrees."""
+"""Of a camera that nobody has calibrated, as a share of the width: a field of view of 82 degrees."""
 
 
 Optics = Camera | float | None

@@ -61,6 +61,13 @@ def test_a_blurred_and_fattened_estimate_leaves_no_halo():
     assert np.percentile(before, 99) > 0.3 and np.percentile(after, 99) < 0.08
 
 
+def test_a_post_that_the_photo_does_not_show_has_an_outline_and_no_glow():
+    photo, estimate = np.full((HEIGHT, WIDTH, 3), 20, np.uint8), np.full((HEIGHT, WIDTH), 1 / 60, np.float32)
+    estimate[:, 220:260] = 1 / 8
+    row = left(as_distance(from_estimate(gaussian_filter(estimate, 4), photo, source())))[100]
+    assert row[240] > 0.5 and np.sum((row > 0.1) & (row < 0.4)) <= 2 * 5
+
+
 def test_holes_take_the_depth_of_their_own_surface():
     photo, depth_m = street()
     measured = np.where(np.random.default_rng(0).random(depth_m.shape) < 0.1, 0, depth_m.clip(max=30_000))
