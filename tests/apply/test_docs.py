@@ -38,6 +38,7 @@ FOLDERS = {
 }
 REGISTERED = "data add vkitti /data/vkitti; data add kitti /data/kitti_raw"
 # What each page takes for granted. Plugins and imports have tests of their own.
+SELF_TRAIN = "train self-train --set backbone=test_vit"
 BEFORE = {
     "README.md": "",
     "cli.md": "",
@@ -49,7 +50,7 @@ BEFORE = {
     "reproducing.md": "",
     "results.md": "",
     "statistics.md": "",
-    "stress.md": f"{REGISTERED}; train cyclegan; train gasda; train dabgan; train source-only",
+    "stress.md": f"{REGISTERED}; train cyclegan; train gasda; train dabgan; train source-only; {SELF_TRAIN}",
     "tables.md": "train source-only --task segmentation",
     "training.md": "",
 }
