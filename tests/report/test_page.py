@@ -195,7 +195,9 @@ def test_a_card_says_that_a_control_beats_the_leader(enter, opened):
 def test_the_reference_store_says_what_each_block_was_trained_and_tested_on(results, opened):
     shutil.copytree(REFERENCE, results)
     page = opened()
-    depth, *_, fog = cards = page.locator(".leads a").all()
+    alone, *cards = page.locator(".leads a").all()
+    depth, *_, fog = cards
+    assert "the only ranked row" in alone.inner_text()
     assert all(card.locator(".runner-up").count() == card.locator(".verdict b").count() == 1 for card in cards)
     assert depth.locator(".badge.demo").all_inner_texts() == ["Trained on demo and kitti-mini"]
     assert depth.locator(".badge:not(.demo)").all_inner_texts() == ["Tested on kitti-mini"]
