@@ -1,6 +1,6 @@
 """Depth for every frame of a clip from estimates of a few, carried along by optical flow from both sides."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +8,11 @@ import cv2
 import numpy as np
 
 from bench.apply.footage import Shot
+from bench.engine.estimators import Estimate
 
 FLOW_SIDE = 135  # flow is found with the shorter side at most this long, since estimates are no sharper
 MATCH_LEVELS = 12.0  # a pixel that flow misses by so many 8-bit levels counts for 1/e
 LOST = 0.05  # a frame in which neither key frame matches this share of the pixels is estimated itself
-
-Estimate = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass

@@ -13,7 +13,6 @@ from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Shot, Shots
 from bench.apply.steady import Steady
 from bench.apply.threads import batches, overlapped
-from bench.data.resize import resize_map
 from bench.engine.estimators import Estimate, estimator
 from bench.engine.inference import BATCH
 from bench.engine.model import Arrays, Model
@@ -25,7 +24,7 @@ class Outcome(NamedTuple):
     finish: Callable[..., np.ndarray]
     """From a translation's strength to the result at the photo's size. It may be called in any thread."""
     distance: np.ndarray | None = None
-    """float32 H x W metres at the photo's size. None without metric depth."""
+    """float32 metres at the size that the network saw. None without metric depth."""
 
 
 class Runner:
@@ -47,19 +46,19 @@ class Runner:
         for batch in batches(prepared, 1 if self.model.full_resolution else BATCH):
             if self.choice.visibility_m is not None:
                 for shot, arrays in batch:
-                    yield Outcome(shot, partial(self._fogged, shot, arrays), self._distance(shot, arrays))
+                    yield Outcome(shot, partial(self._fogged, shot, arrays), self._distance(arrays))
                 continue
             predictions = self.model.predict([arrays for _, arrays in batch], [shot.photo for shot, _ in batch])
             for (shot, arrays), prediction in zip(batch, predictions, strict=True):
                 if moving and self.model.predictor.fits_gains:
                     prediction = steady(arrays["image"], prediction, shot.after_gap)
                 whole = cache(partial(self._finished, shot, prediction))  # once for all strengths
-                yield Outcome(shot, partial(self._blended, shot, whole), self._distance(shot, arrays))
+                yield Outcome(shot, partial(self._blended, shot, whole), self._distance(arrays))
 
-    def _distance(self, shot: Shot, arrays: Arrays) -> np.ndarray | None:
+    def _distance(self, arrays: Arrays) -> np.ndarray | None:
         if "distance" not in arrays or not (self.choice.depth and self.choice.depth.metric):
             return None
-        return resize_map(arrays["distance"][..., 0], (shot.photo.shape[0], shot.photo.shape[1]))
+        return arrays["distance"][..., 0]
 
     @staticmethod
     def _blended(shot: Shot, whole: Callable[[], np.ndarray], strength: float = 1) -> np.ndarray:

@@ -31,6 +31,11 @@ def as_distance(inverse: Array) -> Array:
     return 1 / inverse.clip(min=1 / FAR_M)
 
 
+def depth_fields(inverse: Array, limits: Limits | None = None) -> dict[str, Array]:
+    """Both fields, by their names, from complete inverse depth in 1/m."""
+    return {"guide": as_guide(inverse, limits), "distance": as_distance(inverse)}
+
+
 def from_map(depth_m: np.ndarray, photo: Callable[[], np.ndarray]) -> np.ndarray:
     """Complete inverse depth in 1/m from a map. One without holes is taken as exact, and needs no photo."""
     known, farthest = depth_m > 0, depth_m.max()

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bench.data.guide import as_distance, as_guide, estimated_fields, from_map
+from bench.data.guide import depth_fields, estimated_fields, from_map
 from bench.data.resize import resize_map, resize_photo
 from bench.engine import enlarge
 from bench.engine.device import Device, out_of_memory
@@ -90,8 +90,7 @@ class Model:
         if (source := self.config.depth) is None:
             return {}
         if depth_m is not None:
-            inverse = from_map(depth_m, lambda: photo)
-            return {"guide": as_guide(inverse), "distance": as_distance(inverse)}
+            return depth_fields(from_map(depth_m, lambda: photo))
         return estimated_fields(self.predictor.depth_fields, self._estimate(photo), photo, source, self.optics)
 
     @cached_property

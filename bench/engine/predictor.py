@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.api import Objective, View, frozen
-from bench.data.guide import as_distance, as_guide
+from bench.data.guide import depth_fields
 from bench.engine import enlarge
 from bench.engine.build import build, load
 from bench.engine.inference import test_size
@@ -68,7 +68,7 @@ class Predictor(nn.Module):
         view = {"image": photo}
         if inverse_depth is not None:
             limits = inverse_depth.amin((2, 3), keepdim=True), inverse_depth.amax((2, 3), keepdim=True)
-            view |= {"guide": as_guide(inverse_depth, limits), "distance": as_distance(inverse_depth)}
+            view |= depth_fields(inverse_depth, limits)
         if not self.full_resolution:
             view = {name: self._shrunk(name, values) for name, values in view.items()}
         view["camera"] = camera.to(image.device).expand(batch, 3)

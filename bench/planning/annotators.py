@@ -17,7 +17,7 @@ from bench.registry import plugin_code
 from bench.schema.methods import Annotator, Stage
 from bench.support.console import track
 from bench.support.files import atomic, cache_folder, digest
-from bench.support.hub import model_folder
+from bench.support.hub import model_files, model_folder
 from bench.support.locks import locked
 
 NONE = "none"
@@ -97,8 +97,7 @@ def _weights(setting: str, spec: str) -> str:
         folder = model_folder(spec)
     except BenchError as error:
         raise BenchError(f"{error}\n--set {setting}= takes a hub id, a model's folder, or `{NONE}`.") from error
-    files = sorted([*folder.glob("*config.json"), *folder.glob("*.safetensors")])
-    return digests([Field(np.asarray, tuple(files))])[0]
+    return digests([Field(np.asarray, model_files(folder))])[0]
 
 
 def attach(frames: Sequence[Frame], model: Model) -> list[Frame]:

@@ -16,7 +16,7 @@ from bench.registry import Registry, plugin_code
 from bench.schema.records import DepthSource, StageConfig
 from bench.store import Store
 from bench.support.files import digest
-from bench.support.hub import model_folder
+from bench.support.hub import model_files, model_folder
 
 AUTO, DATASET, NONE = "auto", "dataset", "none"
 DEPTH_ANYTHING = "depth-anything/Depth-Anything-V2-Small-hf"
@@ -170,9 +170,8 @@ def _range_m(config: StageConfig) -> float | None:
 @cache
 def _model(spec: str) -> DepthSource:
     folder = model_folder(spec)
-    files = tuple(sorted([*folder.glob("*config.json"), *folder.glob("*.safetensors")]))
     metric = output_of(folder, spec) is Output.METRES
-    weights = fingerprint([Frame(spec, {"weights": Field(np.asarray, files)})], "weights")
+    weights = fingerprint([Frame(spec, {"weights": Field(np.asarray, model_files(folder))})], "weights")
     source = DepthSource(kind="model", spec=spec, label=Path(spec).name, id=f"{weights}-{MODEL_VERSION}", metric=metric)
     return source.model_copy(update=calibration_of(folder, spec)) if metric else source
 

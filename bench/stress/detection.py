@@ -32,10 +32,10 @@ class TrueBoxes:
         boxes, crowds = [], []
         for box in self.truth.boxes[frame.name]:
             if self.truth.counts(box):
-                boxes.append((box.bbox, self.by_id[box.category]))
+                boxes.append((box.corners, self.by_id[box.category]))
             else:
                 names = self.classes if self.truth.dont_care(box.category) else [self.by_id[box.category]]
-                crowds += [(box.bbox, name) for name in names]
+                crowds += [(box.corners, name) for name in names]
         return Expected(*_arrays(boxes), *_arrays(crowds))
 
     def named(self, detections: Detections) -> Detections:
@@ -76,8 +76,8 @@ class TrueBoxes:
 
 
 def _arrays(boxes: list[tuple[tuple[float, float, float, float], str]]) -> tuple[np.ndarray, np.ndarray]:
-    """Corners and names, from each box's left, top, width and height, and its name."""
-    corners = [(left, top, left + width, top + height) for (left, top, width, height), _ in boxes]
+    """The boxes' corners, and their names."""
+    corners = [own for own, _ in boxes]
     return np.array(corners, np.float32).reshape(-1, 4), np.array([name for _, name in boxes], str)
 
 

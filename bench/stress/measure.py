@@ -10,6 +10,7 @@ from bench.apply.choice import Choice
 from bench.apply.footage import Footage, Movie, Shot, Shots
 from bench.apply.runner import Outcome, Runner
 from bench.apply.threads import overlapped
+from bench.data.resize import resize_map
 from bench.errors import BenchError
 from bench.pipeline.session import Session
 from bench.schema.data import Classes
@@ -156,6 +157,9 @@ class StressTest:
         outcomes, index = numbered
         pairs = list(zip(outcomes, self.groups, strict=True))
         distance = next((outcome.distance for outcome, (runner, _) in pairs if runner is self.ranging), None)
+        if distance is not None:
+            height, width, _ = outcomes[0].shot.photo.shape
+            distance = resize_map(distance, (height, width))
         photos = [outcome.finish(totals.strength) for outcome, (_, group) in pairs for totals in group]
         return index, outcomes[0].shot, distance, photos
 

@@ -20,6 +20,11 @@ def model_folder(spec: str) -> Path:
     return folder
 
 
+def model_files(folder: Path) -> tuple[Path, ...]:
+    """Those that decide what a model computes, and so go into its id."""
+    return tuple(sorted([*folder.glob("*config.json"), *folder.glob("*.safetensors")]))
+
+
 def _missing(folder: Path) -> list[str]:
     """The files that loading needs and the folder lacks, as after a download that was cut short."""
     needed = ["config.json", *_weight_files(folder)]

@@ -46,7 +46,7 @@ preset: small
 estimator: self-train
 controls: false
 ---
-# At the preset's own width and batch it takes over an hour.
+# At the preset's own width and batch its estimate is over an hour.
 methods: [stylegan2]
 task: translation
 source: kitti-202

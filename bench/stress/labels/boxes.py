@@ -42,6 +42,12 @@ class Box(NamedTuple):
     crowd: bool = False
     """It need not be found, and a detection of its class inside it is not false."""
 
+    @property
+    def corners(self) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom."""
+        left, top, width, height = self.bbox
+        return left, top, left + width, top + height
+
 
 @dataclass
 class BoxLabels:
@@ -116,7 +122,7 @@ def check_boxes(labels: BoxLabels, sizes: Mapping[str, Size]) -> None:
     boxes = [(name, box) for name, own in labels.boxes.items() for box in own]
     if not any(labels.counts(box) for _, box in boxes):
         raise BenchError(f"{path} has no box on any tested frame that counts, so there is no mAP. Leave --labels out.")
-    if all(max(box.bbox) <= 1 or max(_corners(box)) <= 1 for _, box in boxes):
+    if all(max(box.bbox) <= 1 or max(box.corners) <= 1 for _, box in boxes):
         raise BenchError(f"No box in {path} has a value above 1, as if they were shares of the picture. {form}")
 
     def counted(found: list[tuple[str, Box]], fault: str) -> str:
@@ -141,16 +147,11 @@ def check_boxes(labels: BoxLabels, sizes: Mapping[str, Size]) -> None:
             notice(f"{counted(found, doubt)} They are scored as written, which may lower mAP.")
 
 
-def _corners(box: Box) -> tuple[float, float, float, float]:
-    left, top, width, height = box.bbox
-    return left, top, left + width, top + height
-
-
 def _is_outside(box: Box, size: Size) -> bool:
-    left, top, right, bottom = _corners(box)
+    left, top, right, bottom = box.corners
     return left > size[0] or top > size[1] or right < 0 or bottom < 0
 
 
 def _passes_edge(box: Box, size: Size) -> bool:
-    left, top, right, bottom = _corners(box)
+    left, top, right, bottom = box.corners
     return max(-left, -top, right - size[0], bottom - size[1]) > SLACK
